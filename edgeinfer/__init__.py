@@ -1,0 +1,1 @@
+"""Image classification pipelines for edge devices."""

@@ -1,0 +1,40 @@
+"""One family of exceptions. Each message is one line that names the culprit and the cause."""
+
+
+class EdgeInferError(Exception):
+    """The base of every error that edgeinfer raises on purpose."""
+
+
+class InputError(EdgeInferError, ValueError):
+    """One image or tensor cannot be used. Other inputs are unaffected."""
+
+    def __init__(self, source: str, cause: str) -> None:
+        super().__init__(source, cause)
+        self.source = source
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}"
+
+
+class ConfigError(EdgeInferError, ValueError):
+    """An argument or setting is wrong."""
+
+
+class ModelError(EdgeInferError):
+    """A model, its card or its labels cannot be found, read or run."""
+
+
+class DeviceError(EdgeInferError):
+    """The hardware that was asked for is absent or unusable."""
+
+
+class MissingExtraError(EdgeInferError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(purpose, extra)
+
+    def __str__(self) -> str:
+        purpose, extra = self.args
+        return f"{purpose} needs an extra: pip install 'edgeinfer[{extra}]'"

@@ -1,0 +1,55 @@
+"""What a model wants of an image, and what its output means. Settled once, when it loads."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+CropMode = Literal["center", "squash", "letterbox"]
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+Color = Literal["rgb", "bgr", "grey"]
+Layout = Literal["nchw", "nhwc"]
+InputType = Literal["float32", "float16", "uint8", "int8"]
+
+
+class Quantization(Struct, frozen=True):
+    """`real = (stored - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+
+
+class Geometry(Struct, frozen=True):
+    """How a picture of any size becomes one of the model's size, by timm's rules."""
+
+    width: int
+    height: int
+    crop_mode: CropMode = "center"
+    crop_pct: float = 1.0
+    interpolation: Interpolation = "bicubic"
+    fill: tuple[int, int, int] = (0, 0, 0)  # of the letterbox bars, in RGB
+
+
+class Encoding(Struct, frozen=True):
+    """How RGB bytes become tensor values: `(pixel / 255 - mean) / std`, then any quantisation.
+
+    `mean` and `std` have a value for each of the model's channels, in the model's order.
+    The default leaves the bytes as they are, for graphs that normalise by themselves.
+    """
+
+    dtype: InputType = "uint8"
+    layout: Layout = "nhwc"
+    color: Color = "rgb"
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1 / 255, 1 / 255, 1 / 255)
+    quantization: Quantization | None = None
+
+
+class Scoring(Struct, frozen=True):
+    """How one row of output becomes a probability for each label.
+
+    A row of one value with two labels is a binary score: the probability of the second.
+    """
+
+    labels: tuple[str, ...]
+    activation: Literal["softmax", "sigmoid", "none"] = "softmax"
+    quantization: Quantization | None = None
