@@ -1,0 +1,57 @@
+"""Every kind of pixel becomes opaque 8-bit RGB or grey."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from edgeinfer.vision.formats import UnusableError, check_size
+
+# Pillow brings these PNG pixels to 8 bits, but leaves the transparent colour at the file's depth.
+_KEY_TO_8_BITS = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """Loads `image` and gives it as RGB or grey, over white. May return `image` itself."""
+    tiles = getattr(image, "tile", None)  # gone once loaded
+    key_scale = _KEY_TO_8_BITS.get(str(tiles[0].args)) if tiles else None
+    image.load()
+    key = image.info.get("transparency")
+    if image.mode in ("I", "F"):
+        raise UnusableError("has 32-bit or signed pixels, whose range is unknown: use 8 or 16 bits")
+    if image.mode.startswith("I;16"):
+        deep = np.asarray(image)
+        grey = _high_bytes(deep)
+        if key is not None:
+            grey[deep == key] = 255
+        return Image.fromarray(grey)
+    if key is not None and key_scale:
+        pixels = np.array(image.convert("RGB"))
+        pixels[(pixels == np.floor(np.multiply(key, key_scale))).all(axis=2)] = 255
+        return Image.fromarray(pixels)
+    if image.has_transparency_data:
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        page = Image.new("RGB", image.size, "white")
+        page.paste(layer, mask=layer)
+        return page
+    return image if image.mode in ("RGB", "L") else image.convert("RGB")
+
+
+def image_from(array: NDArray[Any], order: str) -> Image.Image:
+    """A copy of a grey, colour or colour-and-alpha array. `order` is "RGB" or "BGR"."""
+    channels = array.shape[2] if array.ndim == 3 else 1
+    if array.ndim not in (2, 3) or channels not in (1, 3, 4):
+        raise UnusableError(f"has shape {array.shape}, not height x width x 1, 3 or 4 channels")
+    if array.dtype.kind != "u" or array.itemsize > 2:
+        raise UnusableError(f"holds {array.dtype}, whose range is unknown: use uint8 or uint16")
+    size = array.shape[1], array.shape[0]
+    check_size(*size)
+    if array.itemsize == 2:
+        array = _high_bytes(array)
+    mode, stored = {1: ("L", "L"), 3: ("RGB", order), 4: ("RGBA", order + "A")}[channels]
+    return Image.frombytes(mode, size, np.ascontiguousarray(array).data, "raw", stored)
+
+
+def _high_bytes(deep: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(deep >> 8, np.uint8)

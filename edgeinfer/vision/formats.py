@@ -1,0 +1,133 @@
+"""Encoded bytes to Pillow images: the formats that are opened, and the limits.
+
+Plugins are called directly. `Image.open` would import others, try formats that nobody asked for,
+and apply a process-wide pixel limit that is too low for phone photos.
+"""
+
+import io
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import IO
+
+from PIL import ImageFile, JpegImagePlugin
+
+from edgeinfer.errors import InputError, MissingExtraError
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"}
+    | {".avif", ".heic", ".heif", ".hif"}
+)
+MAX_BYTES = 512 << 20
+MAX_PIXELS = 250_000_000
+MAX_SIDE = 100_000
+
+_BLOCK = 4 << 20
+_SIGNATURE = re.compile(  # each group is named as Pillow names its plugin
+    rb"(?P<Jpeg>\xff\xd8\xff)|(?P<Png>\x89PNG)|(?P<WebP>RIFF....WEBP)|(?P<Bmp>BM)"
+    rb"|(?P<Tiff>II[*+]\0|MM\0[*+])|(?P<Gif>GIF8[79]a)"
+    rb"|(?P<Avif>....ftyp(?:....){0,8}avi[fs])|(?P<Heif>....ftyp(?:he[iv][cxms]|m[is]f1))",
+    re.DOTALL,
+)
+_warnings_lock = threading.Lock()
+
+
+class UnusableError(Exception):
+    """What is wrong with an image, from code that does not know its name. See `blame`."""
+
+
+@contextmanager
+def blame(source: str) -> Iterator[None]:
+    """Turns any failure to read or decode into an `InputError` that names `source`."""
+    try:
+        yield
+    except (UnusableError, MissingExtraError) as error:
+        raise InputError(source, str(error)) from None
+    except Exception as error:  # decoders raise nearly every built-in type on damaged data
+        detail = " ".join(str(error).split()) or type(error).__name__
+        cause = getattr(error, "strerror", None) or f"cannot be decoded: {detail}"
+        raise InputError(source, cause) from error
+
+
+def read_path(path: str) -> bytes:
+    with Path(path).open("rb", buffering=0) as file:
+        _check_length(os.fstat(file.fileno()).st_size)
+        return read_file(file)
+
+
+def read_file(file: IO[bytes]) -> bytes:
+    """The rest of `file`. Stops early if that is too long or plainly no image."""
+    blocks: list[bytes] = []
+    length = 0
+    while block := file.read(_BLOCK):
+        if not blocks and len(block) == _BLOCK:
+            identify(block)
+        blocks.append(block)
+        length += len(block)
+        _check_length(length)
+    return b"".join(blocks)
+
+
+def identify(data: bytes) -> str:
+    """The format of `data`, by its content."""
+    if not data:
+        raise UnusableError("is empty")
+    _check_length(len(data))
+    if (match := _SIGNATURE.match(data)) and match.lastgroup:
+        return match.lastgroup
+    raise UnusableError("is not a JPEG, PNG, WebP, BMP, TIFF, GIF, AVIF or HEIF image")
+
+
+def check_size(width: int, height: int) -> None:
+    if not width or not height:
+        raise UnusableError(f"has no pixels ({width}x{height})")
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise UnusableError(
+            f"is too large: {width}x{height} "
+            f"(limits: {MAX_PIXELS // 10**6} megapixels, {MAX_SIDE:,} pixels a side)"
+        )
+
+
+def _check_length(length: int) -> None:
+    if length > MAX_BYTES:
+        raise UnusableError(f"is too large: over {MAX_BYTES >> 20} MiB")
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    def _read_dpi_from_exif(self) -> None:
+        """Skipped: it parses EXIF in Python, and warns of damage that does not matter here."""
+
+
+def open_jpeg(data: bytes) -> ImageFile.ImageFile:
+    """Reads only the header. An MPO file is opened as its first picture."""
+    image = _Jpeg(io.BytesIO(data))
+    check_size(*image.size)
+    image.decodermaxblock = len(data)  # one call into libjpeg, which runs without the GIL
+    return image
+
+
+def open_other(data: bytes, kind: str) -> ImageFile.ImageFile:
+    """Opens the first picture of any format but JPEG, with Pillow's warnings dealt with."""
+    try:
+        plugin = import_module("pillow_heif" if kind == "Heif" else f"PIL.{kind}ImagePlugin")
+    except ImportError:
+        raise MissingExtraError("a HEIF image", "heif") from None
+    with _quietly():
+        image: ImageFile.ImageFile = getattr(plugin, f"{kind}ImageFile")(io.BytesIO(data))
+        check_size(*image.size)
+        if kind == "Tiff":  # the one plugin that also warns while it decodes
+            image.load()
+    return image
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    # Warning filters belong to the whole process, so threads take turns.
+    with _warnings_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        yield

@@ -1,0 +1,134 @@
+"""What a frame shows: pixels in memory, or an encoded image that is decoded on demand."""
+
+import threading
+from dataclasses import dataclass
+from typing import NoReturn, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from edgeinfer.errors import InputError
+from edgeinfer.vision import formats
+from edgeinfer.vision.color import flatten
+from edgeinfer.vision.orientation import Orientation, PixelBox, Size, orientation_of
+from edgeinfer.vision.specs import Interpolation
+
+Pixels = NDArray[np.uint8]
+
+# A huge image is first averaged in blocks, down to three times the wanted size at the least.
+_REDUCING_GAP = 3.0
+
+
+class Picture(Protocol):
+    """An unchanging image that threads may share. Both members raise `InputError` if it is bad."""
+
+    @property
+    def size(self) -> Size:
+        """Upright width and height."""
+
+    def render(self, box: PixelBox, size: Size, interpolation: Interpolation) -> Pixels:
+        """`box` (upright pixels, fractions allowed) at `size`: RGB, height x width x 3."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryPicture:
+    """Decoded RGB or grey pixels as they were stored, at `1 / shrink` of the full size."""
+
+    image: Image.Image
+    orientation: Orientation
+    size: Size
+    shrink: int = 1
+
+    @classmethod
+    def of(cls, image: Image.Image) -> "MemoryPicture":
+        """Takes `image` over: nobody may change it afterwards."""
+        flat = flatten(image)
+        orientation = orientation_of(image)  # after loading: a PNG's tag may follow its pixels
+        return cls(flat, orientation, orientation.turn(flat.size))
+
+    def render(self, box: PixelBox, size: Size, interpolation: Interpolation) -> Pixels:
+        # Resizing comes first, so that turning and colouring touch few pixels.
+        orientation = self.orientation
+        stored = orientation.locate(box, orientation.turn(self.size))
+        left, top, right, bottom = (edge / self.shrink for edge in stored)
+        image = self.image.resize(
+            orientation.turn(size),
+            Image.Resampling[interpolation.upper()],
+            (left, top, right, bottom),
+            _REDUCING_GAP,
+        )
+        if orientation.fix is not None:
+            image = image.transpose(orientation.fix)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+class EncodedPicture:
+    """An image file, given by path or content. Read once, and decoded once for each scale.
+
+    A finer decode never stands in for a coarser one. So a result does not depend on who asked
+    first, and resizing from the finer one would cost about as much as decoding again.
+    """
+
+    def __init__(self, content: str | bytes, source: str) -> None:
+        self._content = content
+        self._source = source
+        self._lock = threading.Lock()
+        self._size: Size | None = None
+        self._jpeg = b""
+        self._header: Image.Image | None = None  # parsed for the size; serves the first decode
+        self._decoded: dict[int, MemoryPicture] = {}
+
+    @property
+    def size(self) -> Size:
+        if self._size is None:
+            with self._lock, formats.blame(self._source):
+                self._size = self._size or self._open()
+        return self._size
+
+    def render(self, box: PixelBox, size: Size, interpolation: Interpolation) -> Pixels:
+        return self.load(box, size, interpolation).render(box, size, interpolation)
+
+    def load(self, box: PixelBox, size: Size, interpolation: Interpolation) -> MemoryPicture:
+        """Decodes at the smallest scale at which `box` still has `size` pixels."""
+        full_size = self.size
+        shrink = 1
+        if self._jpeg and interpolation != "nearest":  # scaling averages, and nearest must not
+            spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
+            shrink = next((factor for factor in (8, 4, 2) if factor <= spare + 1e-9), 1)
+        if shrink not in self._decoded:
+            with self._lock, formats.blame(self._source):
+                if shrink not in self._decoded:
+                    self._decoded[shrink] = self._decode_jpeg(full_size, shrink)
+        return self._decoded[shrink]
+
+    def _open(self) -> Size:
+        content = self._content
+        data = formats.read_path(content) if isinstance(content, str) else content
+        kind = formats.identify(data)
+        if kind == "Jpeg":
+            self._header = formats.open_jpeg(data)
+            self._jpeg = data
+            return orientation_of(self._header).turn(self._header.size)
+        self._decoded[1] = MemoryPicture.of(formats.open_other(data, kind))
+        return self._decoded[1].size
+
+    def _decode_jpeg(self, full_size: Size, shrink: int) -> MemoryPicture:
+        image, self._header = self._header or formats.open_jpeg(self._jpeg), None
+        image.draft(None, (image.width // shrink, image.height // shrink))
+        return MemoryPicture(flatten(image), orientation_of(image), full_size, shrink)
+
+
+@dataclass(frozen=True, slots=True)
+class BadPicture:
+    """Holds a failure back until the picture is used, where it fails alone like a bad file."""
+
+    source: str
+    cause: str
+
+    @property
+    def size(self) -> NoReturn:
+        raise InputError(self.source, self.cause)
+
+    def render(self, box: PixelBox, size: Size, interpolation: Interpolation) -> NoReturn:
+        raise InputError(self.source, self.cause)

@@ -1,0 +1,83 @@
+"""The top-k stage: from a model's output to probabilities and named guesses."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeinfer.errors import ConfigError, InputError, ModelError
+from edgeinfer.vision.origin import HasOrigin, Origin
+from edgeinfer.vision.specs import Scoring
+
+Scores = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Guess:
+    """One class and its probability."""
+
+    index: int
+    label: str
+    score: float
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Prediction(HasOrigin):
+    """The answer for one frame. `str()` gives the best labels as `a|b|c|d|e`."""
+
+    origin: Origin
+    scores: Scores  # of every class, in the order of `labels`
+    labels: tuple[str, ...]
+    top: tuple[Guess, ...]  # best first
+    reused: bool = False
+
+    def __str__(self) -> str:
+        escaped = (guess.label.replace("\\", r"\\").replace("|", r"\|") for guess in self.top)
+        return "|".join(escaped)
+
+    def __repr__(self) -> str:
+        best = "".join(f": {guess.label!r} {guess.score:.3f}" for guess in self.top[:1])
+        return f"<Prediction for {self.source!r}{best}>"
+
+
+def probabilities(output: NDArray[Any], scoring: Scoring) -> Scores:
+    """Probabilities, batch x classes. A row with NaN or infinity becomes all NaN: see `top_k`."""
+    width, classes = math.prod(output.shape[1:]), len(scoring.labels)
+    binary = (width, classes) == (1, 2)
+    if width != classes and not binary:
+        raise ModelError(f"the model gives {width} scores an image, but has {classes} labels")
+    with np.errstate(all="ignore"):  # bad rows are marked below
+        rows = output.reshape(len(output), width).astype(np.float32)
+        if stored := scoring.quantization:
+            rows -= stored.zero_point
+            rows *= stored.scale
+        bad = ~np.isfinite(rows).all(axis=1)
+        if scoring.activation == "softmax" and not binary:
+            rows = np.exp(rows - rows.max(axis=1, keepdims=True))
+            rows /= rows.sum(axis=1, keepdims=True)
+        elif scoring.activation != "none":
+            rows = np.exp(-np.logaddexp(0, -rows))  # a sigmoid that cannot overflow
+        if binary:
+            rows = np.hstack([1 - rows, rows])
+    rows[bad] = np.nan
+    return rows
+
+
+def top_k(scores_row: Scores, labels: Sequence[str], origin: Origin, k: int = 5) -> Prediction:
+    """The `k` best classes; of equal scores the lower index wins. NaN raises `InputError`."""
+    if k < 1:
+        raise ConfigError(f"the number of top classes must be at least 1, not {k}")
+    scores = np.array(scores_row, np.float32)  # a view would keep its whole batch alive
+    if scores.shape != (len(labels),):
+        raise ModelError(f"scores of shape {scores.shape} do not fit {len(labels)} labels")
+    if not np.isfinite(scores).all():
+        raise InputError(origin.source, "the model's output for it holds NaN or infinity")
+    scores.flags.writeable = False  # reused predictions share it
+    k = min(k, len(scores))
+    contenders = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
+    best = contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
+    top = tuple(Guess(index, labels[index], float(scores[index])) for index in best.tolist())
+    return Prediction(origin, scores, tuple(labels), top)
