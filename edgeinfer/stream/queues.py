@@ -1,0 +1,206 @@
+"""The bounded queues between stages. Either end may be a thread or a task."""
+
+import math
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from edgeinfer.stream.host import Host
+from edgeinfer.stream.item import Item, Kind
+
+DEFAULT_CAPACITY = 8
+
+
+class Stopped(BaseException):
+    """Unwinds a worker whose stream has stopped."""
+
+
+class Queue:
+    """Hands items on in the order of their positions, whichever worker finishes first.
+
+    A writer leaves its item and only then waits for room, so no item is ever out of the books.
+    The queue thus holds at most `capacity` items plus one for each writer.
+    """
+
+    def __init__(self, capacity: int = DEFAULT_CAPACITY) -> None:
+        self.capacity = capacity
+        self.delivered = 0
+        self.dropped = 0
+        self._items: dict[Hashable, Item] = {}
+        self._head = 0
+        self._written = 0
+        self._taken = 0
+        self._closed = self._stopped = False
+        self._lock = threading.Lock()
+        self._readers: dict[Host, Callable[[], object]] = {}
+        self._writers: dict[int, Callable[[], object]] = {}
+
+    def __len__(self) -> int:
+        with self._lock:
+            return sum(item.kind is Kind.VALUE for item in self._items.values())
+
+    async def put(self, host: Host, item: Item, position: int | None = None) -> None:
+        """Add an item at the end, or at a position that no other writer uses."""
+        with self._lock:
+            if self._stopped:
+                self._drop(item)
+                raise Stopped
+            position = self._written if position is None else position
+            self._store(item, position)
+            self._written += 1
+            self._pass_turn()
+        while True:
+            with self._lock:
+                if self._stopped:
+                    raise Stopped
+                if self._has_room(position):
+                    return
+                self._writers[position] = host.alarm()
+            await host.sleep()
+
+    async def get(self, host: Host, deadline: float = math.inf) -> Item | None:
+        """The next item, or None at the end. Raises TimeoutError at the deadline."""
+        await host.checkpoint()
+        while True:
+            with self._lock:
+                self._readers.pop(host, None)
+                if self._stopped:
+                    raise Stopped
+                if self._is_ready():
+                    item = self._pop()
+                    item.position = self._taken
+                    self._taken += 1
+                    self.delivered += item.kind is Kind.VALUE
+                    self._pass_turn()
+                    return item
+                if self._closed and not self._items:
+                    self._wake_all()
+                    return None
+                if host.now() >= deadline:
+                    raise TimeoutError
+                self._readers[host] = host.alarm()
+            try:
+                await host.sleep(deadline)
+            except BaseException:  # a reader that gives up must not take another's turn with it
+                with self._lock:
+                    self._readers.pop(host, None)
+                    self._pass_turn()
+                raise
+
+    def close(self) -> None:
+        """No more items will come. Readers still get those that are here."""
+        with self._lock:
+            self._closed = True
+            self._wake_all()
+
+    def stop(self) -> None:
+        """Drop everything, and raise `Stopped` in every reader and writer."""
+        with self._lock:
+            self._stopped = True
+            while self._items:
+                self._drop(self._items.popitem()[1])
+            self._wake_all()
+
+    def _store(self, item: Item, position: int) -> None:
+        self._items[position] = item
+
+    def _has_room(self, position: int) -> bool:
+        return position < self._head + self.capacity
+
+    def _is_ready(self) -> bool:
+        while (item := self._items.get(self._head)) and item.kind is Kind.GONE:
+            self._pop()
+        return item is not None
+
+    def _pop(self) -> Item:
+        self._head += 1
+        return self._items.pop(self._head - 1)
+
+    def _drop(self, item: Item) -> None:
+        self.dropped += item.kind is Kind.VALUE
+        item.release()
+
+    def _pass_turn(self) -> None:
+        """Wake only those who can go on: a needless wake-up costs as much as a whole hop."""
+        if self._is_ready() and self._readers:
+            self._readers.popitem()[1]()
+        if self._writers:
+            for position in list(filter(self._has_room, self._writers)):
+                self._writers.pop(position)()
+
+    def _wake_all(self) -> None:
+        for wake in (*self._readers.values(), *self._writers.values()):
+            wake()
+        self._readers.clear()
+        self._writers.clear()
+
+
+class LatestQueue(Queue):
+    """Keeps only the newest value of each key, and lets only `in_flight` values out at a time.
+
+    Short queues alone do not keep results fresh, since every queue further on fills up too.
+    """
+
+    def __init__(self, in_flight: int, key: Callable[[Any], Hashable] | None) -> None:
+        super().__init__()
+        self._free_slots = in_flight
+        self._key = key
+        self._newest: _Ticket | None = None
+        self._undroppable = 0  # notices and failures
+
+    def _store(self, item: Item, position: int) -> None:
+        stale = key = None
+        if item.kind is Kind.VALUE:
+            try:
+                key = self._key(item.value) if self._key else None
+                stale = self._items.get(key)
+            except Exception as error:
+                item.fail(error, "latest")
+        if item.kind is Kind.VALUE:
+            if stale:
+                self._drop(stale)
+                # A key keeps its turn, which is fair, unless it would overtake a notice.
+                if self._undroppable:
+                    del self._items[key]
+            self._items[key] = item
+        elif item.kind is not Kind.GONE:
+            self._items[object()] = item
+            self._undroppable += 1
+
+    def _has_room(self, position: int) -> bool:
+        return self._undroppable <= self.capacity
+
+    def _is_ready(self) -> bool:
+        first = next(iter(self._items.values()), None)
+        return first is not None and (first.kind is not Kind.VALUE or self._free_slots > 0)
+
+    def _pop(self) -> Item:
+        item = self._items.pop(next(iter(self._items)))
+        if item.kind is Kind.VALUE:
+            self._free_slots -= 1
+            self._newest = _Ticket(self)
+            item.tickets += (self._newest,)
+        else:
+            self._undroppable -= 1
+        return item
+
+
+class _Ticket:
+    def __init__(self, queue: LatestQueue) -> None:
+        self._queue = queue
+        self._holders = 1
+
+    def share(self) -> None:
+        with self._queue._lock:
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._queue._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._queue._free_slots += 1
+                self._queue._pass_turn()
+
+    def is_last(self) -> bool:
+        with self._queue._lock:
+            return self._queue._newest is self and not self._queue._free_slots

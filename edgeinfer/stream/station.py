@@ -1,0 +1,150 @@
+"""A node of a stream while it runs: its workers, its output queue and its books."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import ClassVar
+
+import anyio
+
+from edgeinfer import log
+from edgeinfer.stream.host import Host, Loop, LoopHost, start_thread
+from edgeinfer.stream.item import Item
+from edgeinfer.stream.queues import Queue, Stopped
+from edgeinfer.stream.stats import Meter, StageStats
+
+_stopping: ContextVar[threading.Event] = ContextVar("stopping")
+
+
+def stopping() -> threading.Event:
+    """The event that is set when the calling source or step should give up.
+
+    A thread cannot be cancelled, so sync code waits with `stopping().wait(seconds)`.
+    """
+    return _stopping.get(None) or threading.Event()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node(ABC):
+    """The description of one stretch of a stream, between two queues."""
+
+    patience: ClassVar[float] = 10.0  # seconds that a stop waits for the work in hand and teardown
+
+    names: tuple[str, ...]
+    on_loop: bool
+    upstream: tuple["Node", ...] = ()
+    workers: int = 1
+    queue: Callable[[], Queue] | None = None
+
+    @abstractmethod
+    async def run(self, station: "Station", host: Host) -> None:
+        """Move items from the station's inboxes to its outbox until they end."""
+
+
+class Station:
+    def __init__(self, node: Node, loop: Loop) -> None:
+        self.node = node
+        self.name = "+".join(node.names)
+        self.upstream = [Station(feeder, loop) for feeder in node.upstream]
+        self.inboxes = [station.outbox for station in self.upstream]
+        self.outbox: Queue = (node.queue or Queue)()
+        self.crash: BaseException | None = None
+        self._loop = loop
+        self._meters: list[list[Meter]] = []
+        self._stopping = threading.Event()
+        self._work = anyio.CancelScope()  # cancelled at once by a stop
+        self._life = anyio.CancelScope(shield=True)  # lasts through teardown
+
+    def walk(self) -> Iterator["Station"]:
+        for station in self.upstream:
+            yield from station.walk()
+        yield self
+
+    def new_meters(self) -> list[Meter]:
+        """One worker's meters, one for each step."""
+        meters = [Meter() for _ in self.node.names]
+        self._meters.append(meters)
+        return meters
+
+    def stats(self) -> Iterator[StageStats]:
+        *inner, last = ([row[i] for row in self._meters] for i in range(len(self.node.names)))
+        for name, meters in zip(self.node.names, inner, strict=False):
+            made = sum(meter.made for meter in meters)
+            yield StageStats.of(name, meters, delivered=made, dropped=0, queued=0)
+        out = self.outbox
+        yield StageStats.of(
+            self.node.names[-1], last, delivered=out.delivered, dropped=out.dropped, queued=len(out)
+        )
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """The part of a node that a stop ends early. What comes after it still runs."""
+        with suppress(Stopped):
+            if self.node.on_loop:
+                with self._work:
+                    yield
+            else:
+                yield
+
+    async def serve(self) -> None:
+        """Run the node to its end. Only `stop` cuts that short, so that teardown can await."""
+        _stopping.set(self._stopping)
+        with self._life:
+            if self.node.on_loop:
+                await self._run(LoopHost(self._loop))
+            else:
+                await self._run_on_thread()
+        if self._life.cancelled_caught:
+            log.warning("stage did not stop; leaving it behind", stage=self.name)
+
+    def stop(self) -> None:
+        """Stop this station and all that feed it. Any thread may call this."""
+        if not self._stopping.is_set():
+            self._stopping.set()
+            self.outbox.stop()
+            self._loop.call(self._cancel)
+        self.stop_upstream()
+
+    def stop_upstream(self) -> None:
+        for station in self.upstream:
+            station.stop()
+
+    def _cancel(self) -> None:
+        self._work.cancel()
+        self._life.deadline = self._loop.now() + self.node.patience
+
+    async def _run_on_thread(self) -> None:
+        done = anyio.Event()
+
+        async def run(host: Host) -> None:
+            try:
+                await self._run(host)
+            finally:
+                self._loop.call(done.set)
+
+        thread = start_thread(run, self._loop, f"edgeinfer {self.name}")
+        await done.wait()
+        thread.join()  # it has nothing left to do but exit
+
+    async def _run(self, host: Host) -> None:
+        try:
+            await self.node.run(self, host)
+        except BaseException as error:
+            await host.checkpoint()  # lets a real cancellation go its way
+            crash = Item(None).fail(_sole(error), self.name, fatal=True)
+            self.crash = crash.value
+            self.stop_upstream()
+            with suppress(Stopped):
+                await self.outbox.put(host, crash)
+        finally:
+            self.outbox.close()
+
+
+def _sole(error: BaseException) -> BaseException:
+    """The user's own exception, out of the groups that task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error

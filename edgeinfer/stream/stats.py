@@ -1,0 +1,72 @@
+"""What each stage did, and where its time went."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_LATENCY_WINDOW = 1024
+
+
+@dataclass(slots=True)
+class Meter:
+    """One worker's tally for one step. No other thread writes to it, so it needs no lock."""
+
+    received: int = 0
+    made: int = 0
+    filtered: int = 0
+    failed: int = 0
+    dropped: int = 0
+    busy: float = 0.0
+    blocked: float = 0.0
+    starved: float = 0.0
+    latencies: deque[float] = field(default_factory=lambda: deque(maxlen=_LATENCY_WINDOW))
+
+    def worked(self, seconds: float) -> None:
+        self.busy += seconds
+        self.latencies.append(seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class StageStats:
+    """One stage of a run. Times are in seconds, summed over the stage's workers.
+
+    Once a run has ended, `received == delivered + filtered + failed + dropped`. `flat_map` and
+    `batch` are the exceptions, as they deliver other items than they receive.
+    """
+
+    name: str
+    workers: int
+    received: int
+    delivered: int
+    filtered: int
+    failed: int
+    dropped: int  # replaced in a `latest`, or left over when the run stopped
+    queued: int
+    busy: float  # in the step's own code
+    blocked: float  # waiting for room downstream
+    starved: float  # waiting for input
+    p50: float  # of the step's time for an item, over each worker's latest items
+    p95: float
+    p99: float
+
+    @classmethod
+    def of(
+        cls, name: str, meters: Sequence[Meter], *, delivered: int, dropped: int, queued: int
+    ) -> "StageStats":
+        latencies = sorted(time for meter in meters for time in meter.latencies.copy()) or [0.0]
+        return cls(
+            name,
+            workers=len(meters),
+            received=sum(meter.received for meter in meters),
+            delivered=delivered,
+            filtered=sum(meter.filtered for meter in meters),
+            failed=sum(meter.failed for meter in meters),
+            dropped=dropped + sum(meter.dropped for meter in meters),
+            queued=queued,
+            busy=sum(meter.busy for meter in meters),
+            blocked=sum(meter.blocked for meter in meters),
+            starved=sum(meter.starved for meter in meters),
+            p50=latencies[len(latencies) * 50 // 100],
+            p95=latencies[len(latencies) * 95 // 100],
+            p99=latencies[len(latencies) * 99 // 100],
+        )
