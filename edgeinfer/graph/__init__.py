@@ -1,0 +1,1 @@
+"""Pure edits and inspection of ONNX graphs. Only `signature` can be imported without onnx."""

@@ -1,0 +1,106 @@
+"""Folds normalisation into a float graph, so that it takes a picture's bytes as they are."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
+
+from edgeinfer.graph.draft import Draft
+from edgeinfer.graph.files import NEWEST_IR_VERSION
+from edgeinfer.graph.wiring import Wiring
+
+_DEQUANTIZE_OPSET = 10
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # BT.601, as Pillow makes grey
+
+
+def fold_normalization(
+    model: onnx.ModelProto,
+    input_name: str,
+    *,
+    height: int,
+    width: int,
+    layout: str,
+    color: str,
+    mean: Sequence[float],
+    std: Sequence[float],
+) -> onnx.ModelProto:
+    """A copy of `model` whose input, under the same name, is uint8 NHWC RGB of the given size.
+
+    The other arguments say what `model` wants: `(pixel / 255 - mean) / std`, with `layout`
+    "nchw" or "nhwc" and `color` "rgb", "bgr" or "grey".
+    """
+    model = _modernized(model)
+    graph, wiring, draft = model.graph, Wiring(model.graph), Draft()
+    source = next(value for value in graph.input if value.name == input_name).type.tensor_type
+    prefix = wiring.unused_name("pixels")
+    per_channel = (1, -1, 1, 1) if layout == "nchw" else (1, 1, 1, -1)
+    offset = np.reshape(255 * np.array(mean, np.float32), per_channel)
+    scale = np.reshape(1 / (255 * np.array(std, np.float32)), per_channel)
+
+    if _opset(model) >= _DEQUANTIZE_OPSET:  # Cast would do, but Hexagon NPUs get it wrong
+        one, zero = np.array(1, np.float32), np.array(0, np.uint8)
+        x = draft.add("DequantizeLinear", prefix, input_name, one, zero)
+    else:
+        x = draft.add("Cast", prefix, input_name, to=TensorProto.FLOAT)
+    if color == "grey":
+        x = draft.add("MatMul", f"{prefix}.grey", x, _LUMA)
+    if layout == "nchw":
+        x = draft.add("Transpose", f"{prefix}.nchw", x, perm=(0, 3, 1, 2))
+    if color == "bgr":
+        backwards = np.array([2, 1, 0], np.int64)
+        x = draft.add("Gather", f"{prefix}.bgr", x, backwards, axis=layout.index("c"))
+    if offset.any():  # a bias cannot stand in for this: padding must stay zero after it
+        x = draft.add("Sub", f"{prefix}.centred", x, offset)
+    if not _scale_first_conv(wiring, input_name, scale):
+        x = draft.add("Mul", f"{prefix}.scaled", x, scale)
+    if source.elem_type != TensorProto.FLOAT:
+        x = draft.add("Cast", f"{prefix}.cast", x, to=source.elem_type)
+
+    for reader in wiring.readers[input_name]:
+        reader.input[:] = [x if name == input_name else name for name in reader.input]
+    for position, node in enumerate(draft.nodes):
+        graph.node.insert(position, node)
+    graph.initializer.extend(draft.initializers)
+    source.elem_type = TensorProto.UINT8
+    for dim, size in zip(source.shape.dim[1:], (height, width, 3), strict=True):
+        dim.dim_value = size
+    return model
+
+
+def _scale_first_conv(wiring: Wiring, input_name: str, scale: NDArray[np.floating]) -> bool:
+    """Saves a pass over the picture, where one plain convolution is all that reads it."""
+    readers = wiring.readers[input_name]
+    if len(readers) != 1 or readers[0].op_type != "Conv":
+        return False
+    name = readers[0].input[1]
+    weight = wiring.constant(name)
+    if weight is None or weight.dtype != np.float32 or weight.shape[1] != scale.size:
+        return False  # half precision would lose the small weights; groups split the channels
+    if name in wiring.initializers and len(wiring.readers[name]) == 1:
+        wiring.initializers[name].CopyFrom(onnx.numpy_helper.from_array(weight * scale, name))
+        return True
+    return False
+
+
+def _modernized(original: onnx.ModelProto) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    if _opset(model) < _DEQUANTIZE_OPSET:
+        with suppress(RuntimeError, onnx.version_converter.ConvertError):
+            model = onnx.version_converter.convert_version(model, _DEQUANTIZE_OPSET)
+    # Weights that are listed as inputs may be replaced at run time, which bars most optimisations.
+    weights = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in weights]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
+    oldest = helper.find_min_ir_version_for([helper.make_opsetid("", _DEQUANTIZE_OPSET)])
+    model.ir_version = min(max(model.ir_version, oldest), NEWEST_IR_VERSION)
+    return model
+
+
+def _opset(model: onnx.ModelProto) -> int:
+    versions = (entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    return max(versions, default=0)

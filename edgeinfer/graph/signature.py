@@ -1,0 +1,23 @@
+"""What a graph says of itself, as plain data that can be cached and read without onnx."""
+
+from msgspec import Struct
+
+
+class Port(Struct, frozen=True):
+    """One input or output of a graph."""
+
+    name: str
+    dtype: str  # NumPy's name for it
+    shape: tuple[int | None, ...] | None  # None for a dynamic size, or an unknown rank
+    quantization: tuple[float, int] | None = None  # scale and zero point
+    is_probability: bool = False  # it comes from a softmax or a sigmoid
+
+    def __str__(self) -> str:
+        sizes = ("...",) if self.shape is None else (str(size or "?") for size in self.shape)
+        return f"{self.name!r} ({self.dtype} [{', '.join(sizes)}])"
+
+
+class Signature(Struct, frozen=True):
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    metadata: dict[str, str]

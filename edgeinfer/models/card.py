@@ -1,0 +1,106 @@
+"""The model card: what a graph cannot say of itself, as one versioned JSON value."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from edgeinfer.errors import ModelError
+from edgeinfer.vision.specs import Color, CropMode, Interpolation, Layout, Quantization
+
+CARD_VERSION = 1
+METADATA_KEY = "edgeinfer.card"
+
+_Side = Annotated[int, Meta(ge=1, le=8192)]
+_Byte = Annotated[int, Meta(ge=0, le=255)]
+_Positive = Annotated[float, Meta(gt=0)]
+
+
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Every setting is optional, so that one card can be laid over another."""
+
+    version: int = CARD_VERSION
+
+    width: _Side | None = None
+    height: _Side | None = None
+    crop_mode: CropMode | None = None
+    crop_pct: Annotated[float, Meta(ge=0.1, le=2)] | None = None
+    interpolation: Interpolation | None = None
+    fill: tuple[_Byte, _Byte, _Byte] | None = None
+
+    layout: Layout | None = None
+    color: Color | None = None
+    mean: tuple[float, ...] | None = None  # on a scale of 0 to 1, in the model's channel order
+    std: tuple[_Positive, ...] | None = None
+    input_quantization: Quantization | None = None
+
+    output: str | None = None
+    output_kind: Literal["logits", "probabilities", "multi_label"] | None = None
+    output_quantization: Quantization | None = None
+    labels: tuple[str, ...] | None = None
+    label_offset: Literal[-1, 0, 1] | None = None  # the output that the first label names
+
+    @classmethod
+    def parse(cls, settings: object, source: object) -> Self:
+        """Checks parsed JSON. Errors name `source`."""
+        version = settings.get("version") if isinstance(settings, Mapping) else None
+        if isinstance(version, int) and version > CARD_VERSION:
+            raise ModelError(
+                f"{source}: the card is version {version}, and this edgeinfer reads up to "
+                f"{CARD_VERSION}: upgrade edgeinfer"
+            )
+        try:
+            return msgspec.convert(settings, cls)
+        except msgspec.ValidationError as error:
+            raise ModelError(f"{source}: not a valid model card: {error}") from error
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that are set."""
+        values = msgspec.structs.asdict(self)
+        return {name: value for name, value in values.items() if value is not None}
+
+    def overridden_by(self, other: "Card") -> Self:
+        changes = other.settings()
+        if self.labels is not None and other.labels is not None:
+            changes.setdefault("label_offset", None)  # it was for the labels that are replaced
+        return msgspec.structs.replace(self, **changes)
+
+    def to_json(self) -> str:
+        return msgspec.json.encode(self.settings()).decode()
+
+
+def parse_json(text: str, source: object) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ModelError(f"{source}: {error}") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return parse_json(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{path}: not UTF-8 text") from error
+
+
+IMAGENET_LABELS = tuple(
+    (Path(__file__).parents[1] / "labels/imagenet.txt").read_text(encoding="utf-8").splitlines()
+)
+
+PRESETS = {
+    "imagenet": Card(
+        color="rgb",
+        mean=(0.485, 0.456, 0.406),
+        std=(0.229, 0.224, 0.225),
+        crop_pct=0.875,
+        labels=IMAGENET_LABELS,
+    ),
+    "raw": Card(mean=(0.0,), std=(1 / 255,)),
+    "unit": Card(mean=(0.0,), std=(1.0,)),
+    "signed": Card(mean=(0.5,), std=(0.5,)),
+    "caffe": Card(color="bgr", mean=(103.939 / 255, 116.779 / 255, 123.68 / 255), std=(1 / 255,)),
+}

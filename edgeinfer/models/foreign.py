@@ -1,0 +1,137 @@
+"""Other tools' descriptions of their models, read as cards."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from edgeinfer import log
+from edgeinfer.errors import ModelError
+from edgeinfer.models.card import IMAGENET_LABELS, Card, read_json
+from edgeinfer.vision.labels import labels_from
+
+PREPROCESSOR_CONFIG = "preprocessor_config.json"
+
+_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+# The image processors of transformers that a card can describe, by how they read a bare `size`.
+_SQUARE_PROCESSORS = {"Beit", "DeiT", "ViT"}
+_SHORT_SIDE_PROCESSORS = {"Bit", "CLIP", "ConvNext", "MobileNetV1", "MobileNetV2"}
+
+
+@contextmanager
+def _reading(source: object, what: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise ModelError(f"{source}: {what} lacks or does not support {error}") from error
+    except (ArithmeticError, AttributeError, SyntaxError, TypeError, ValueError) as error:
+        raise ModelError(f"{source}: cannot read {what}: {error}") from error
+
+
+def timm_card(config: Mapping[str, Any], source: str) -> Card:
+    """From the config.json of a timm model on the hub."""
+    with _reading(source, "timm's config"):
+        trained = config["pretrained_cfg"]
+        _, height, width = trained["input_size"]
+        crop_mode = trained.get("crop_mode", "center")
+        labels = config.get("label_names")
+        if labels and (descriptions := config.get("label_descriptions")):
+            labels = [descriptions.get(name, name) for name in labels]
+        if not labels and config["num_classes"] == len(IMAGENET_LABELS):  # as timm assumes
+            labels = IMAGENET_LABELS
+        settings = {
+            "width": width,
+            "height": height,
+            "crop_mode": "letterbox" if crop_mode == "border" else crop_mode,
+            "crop_pct": trained.get("crop_pct", 0.875),
+            "interpolation": trained.get("interpolation", "bicubic"),
+            "layout": "nchw",
+            "mean": trained["mean"],
+            "std": trained["std"],
+            "labels": labels,
+        }
+    return Card.parse(settings, source)
+
+
+def ultralytics_card(metadata: Mapping[str, str], source: Path) -> Card | None:
+    """From the metadata that Ultralytics writes into its exports."""
+    if not {"task", "imgsz", "names"} <= metadata.keys():
+        return None
+    if metadata["task"] != "classify":
+        raise ModelError(f"{source}: not a classifier: its task is {metadata['task']!r}")
+    with _reading(source, "Ultralytics' metadata"):
+        height, width = ast.literal_eval(metadata["imgsz"])
+        names = ast.literal_eval(metadata["names"])
+        settings = {
+            "width": width,
+            "height": height,
+            "crop_mode": "center" if width == height else "squash",
+            "interpolation": "bilinear",
+            "layout": "nchw",
+            "mean": [0],
+            "std": [1],
+            "labels": [str(names[index]) for index in range(len(names))],
+        }
+    return Card.parse(settings, source)
+
+
+def transformers_card(preprocessor_path: Path) -> Card:
+    """From a preprocessor_config.json, and the config.json beside it."""
+    settings: dict[str, Any] = {"layout": "nchw"}
+    if (config_path := preprocessor_path.with_name("config.json")).is_file():
+        with _reading(config_path, "the config"):
+            config = read_json(config_path)
+            if "id2label" in config:
+                settings["labels"] = labels_from(config)
+            if config.get("problem_type") == "multi_label_classification":
+                settings["output_kind"] = "multi_label"
+    with _reading(preprocessor_path, "the config"):
+        config = read_json(preprocessor_path)
+        processor = config.get("image_processor_type") or config["feature_extractor_type"]
+        family = processor.partition("ImageProcessor")[0].removesuffix("FeatureExtractor")
+        if family in _SQUARE_PROCESSORS | _SHORT_SIDE_PROCESSORS:
+            settings |= _processor_geometry(config, family) | _processor_normalization(config)
+        else:  # others add steps of their own, so the user has to say what the model wants
+            log.warning("unknown image processor", file=str(preprocessor_path), type=processor)
+    return Card.parse(settings, preprocessor_path)
+
+
+def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:
+    size = config["size"]
+    if family in _SHORT_SIDE_PROCESSORS and isinstance(size, int):
+        size = {"shortest_edge": size}
+    short_side = size.get("shortest_edge") if isinstance(size, dict) else None
+    height, width = resized = _sides(short_side or size)
+    crop_mode, crop_pct = "center" if short_side else "squash", 1.0
+    if family == "ConvNext" and height < 384:
+        crop_pct = config.get("crop_pct") or 0.875
+    elif family == "ConvNext":
+        crop_mode = "squash"
+    elif family != "ViT" and config.get("do_center_crop", True):
+        height, width = _sides(config["crop_size"])
+        crop_pct = height / resized[0]
+        if math.floor(height / crop_pct) < resized[0]:  # rounding must not cost a pixel
+            crop_pct = math.nextafter(crop_pct, 0)
+    return {
+        "width": width,
+        "height": height,
+        "crop_mode": crop_mode,
+        "crop_pct": crop_pct,
+        "interpolation": _PILLOW_FILTERS[config["resample"]],
+    }
+
+
+def _sides(size: int | Mapping[str, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else (size["height"], size["width"])
+
+
+def _processor_normalization(config: Mapping[str, Any]) -> dict[str, Any]:
+    white = 255 * config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 255
+    normalizes = config.get("do_normalize", True)
+    values = {"mean": config["image_mean"], "std": config["image_std"]} if normalizes else {}
+    return {
+        name: [each / white for each in (value if isinstance(value, list) else [value])]
+        for name, value in ({"mean": 0, "std": 1} | values).items()
+    }

@@ -1,0 +1,179 @@
+"""Settles, from a graph's signature and its card, what to feed a classifier and how to read it.
+
+Errors leave out the model's name, which the caller adds.
+"""
+
+import math
+from typing import cast, get_args
+
+from edgeinfer.errors import ModelError
+from edgeinfer.graph.signature import Port, Signature
+from edgeinfer.models.card import PRESETS, Card
+from edgeinfer.vision.specs import Encoding, Geometry, InputType, Layout, Quantization, Scoring
+
+_USUAL_SIDE = 224
+_SCORE_NAMES = {"logits", "probabilities", "probs", "scores"}
+_INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127)}
+# Calibration clips a little and leaves some levels unused. A wrong preset is far past these.
+_LEAST_SHARE_UNCLIPPED = 2 / 3
+_FEWEST_LEVELS = 16
+
+
+def image_input(signature: Signature) -> Port:
+    match signature.inputs:
+        case [Port(shape=(_, _, _, _)) as port] if port.dtype in get_args(InputType):
+            return port
+    raise ModelError(
+        f"not an image classifier: it takes {', '.join(map(str, signature.inputs)) or 'nothing'}, "
+        f"not one batch of images as {', '.join(get_args(InputType))}"
+    )
+
+
+def score_output(signature: Signature, card: Card) -> Port:
+    listed = ", ".join(map(str, signature.outputs))
+    outputs = [port for port in signature.outputs if card.output in (None, port.name)]
+    if not outputs:
+        raise ModelError(f"the card's output {card.output!r} is not among {listed}")
+    rows = [port for port in outputs if _holds_scores(port)]
+    if not rows:
+        raise ModelError(f"not an image classifier: no row of scores among its outputs {listed}")
+    if len(rows) > 1:
+        rows = [port for port in rows if port.is_probability or port.name in _SCORE_NAMES]
+    if len(rows) != 1:
+        raise ModelError(f'set "output" in a card to say which holds the scores: {listed}')
+    return rows[0]
+
+
+def geometry_of(port: Port, card: Card, encoding: Encoding) -> Geometry:
+    sizes = dict(zip(encoding.layout, port.shape or (), strict=True))
+    for name, fixed, wanted in (
+        ("width", sizes["w"], card.width),
+        ("height", sizes["h"], card.height),
+    ):
+        if fixed and wanted and fixed != wanted:
+            raise ModelError(f"the card's {name} is {wanted}, but the input is {port}")
+    # Letterbox bars take the mean colour, as in timm.
+    mean = {"rgb": encoding.mean, "bgr": encoding.mean[::-1], "grey": encoding.mean * 3}
+    red, green, blue = (min(max(round(255 * each), 0), 255) for each in mean[encoding.color])
+    return Geometry(
+        width=sizes["w"] or card.width or card.height or _USUAL_SIDE,
+        height=sizes["h"] or card.height or card.width or _USUAL_SIDE,
+        crop_mode=card.crop_mode or "center",
+        crop_pct=card.crop_pct or 1.0,
+        interpolation=card.interpolation or "bicubic",
+        fill=card.fill or (red, green, blue),
+    )
+
+
+def encoding_of(port: Port, card: Card) -> Encoding:
+    layout = _layout(port, card)
+    channels = (port.shape or ())[layout.index("c")] or (1 if card.color == "grey" else 3)
+    if card.mean is None or card.std is None:
+        raise ModelError(
+            "its normalisation is unknown: give a card with a mean and a std, "
+            f"or a preset: {', '.join(PRESETS)}"
+        )
+    color = card.color or ("grey" if channels == 1 else "rgb")
+    if (color == "grey") != (channels == 1):
+        raise ModelError(f"the card or preset is for {color} pictures, but the input is {port}")
+    encoding = Encoding(
+        dtype=cast(InputType, port.dtype),
+        layout=layout,
+        color=color,
+        mean=_per_channel("mean", card.mean, channels),
+        std=_per_channel("std", card.std, channels),
+        quantization=_quantization(port, card.input_quantization),
+    )
+    if port.dtype in _INTEGER_RANGES:
+        _check_range(encoding)
+    return encoding
+
+
+def scoring_of(port: Port, card: Card, batch: int | None) -> Scoring:
+    quantization = _quantization(port, card.output_quantization)
+    if port.dtype in _INTEGER_RANGES and not quantization:
+        raise ModelError(f'the scale of {port} is unknown: set "output_quantization" in a card')
+    count = score_count(port, batch)
+    labels = _labels(card, count)
+    if port.is_probability or card.output_kind == "probabilities":
+        return Scoring(labels, "none", quantization)
+    if count == 1 or card.output_kind == "multi_label":
+        return Scoring(labels, "sigmoid", quantization)
+    return Scoring(labels, "softmax", quantization)  # which also undoes a log-softmax
+
+
+def score_count(port: Port, batch: int | None) -> int | None:
+    """How many scores an image gets, if the graph says."""
+    if port.shape is None or None in port.shape[1:]:
+        return None
+    if len(port.shape) == 1 and batch == 1:  # the batch axis was squeezed away
+        return port.shape[0]
+    return math.prod(size or 1 for size in port.shape[1:])
+
+
+def _holds_scores(port: Port) -> bool:
+    long_axes = [size for size in (port.shape or ())[1:] if size != 1]
+    return len(long_axes) <= 1 and port.dtype in (*get_args(InputType), "float64")
+
+
+def _layout(port: Port, card: Card) -> Layout:
+    layouts: tuple[Layout, ...] = (card.layout,) if card.layout else get_args(Layout)
+    channels = {layout: (port.shape or ())[layout.index("c")] for layout in layouts}
+    fitting = [layout for layout in layouts if channels[layout] in (1, 3)]
+    match fitting or [layout for layout in layouts if channels[layout] is None]:
+        case [layout]:
+            return layout
+        case []:
+            raise ModelError(f"its input {port} has no 1 or 3 channels as {' or '.join(layouts)}")
+    raise ModelError(f'its input {port} fits two layouts: set "layout" in a card to nchw or nhwc')
+
+
+def _per_channel(name: str, values: tuple[float, ...], channels: int) -> tuple[float, ...]:
+    if len(set(values)) == 1:
+        return values[:1] * channels
+    if len(values) != channels:
+        raise ModelError(f"the card's {name} has {len(values)} values for {channels} channel(s)")
+    return values
+
+
+def _quantization(port: Port, from_card: Quantization | None) -> Quantization | None:
+    if port.dtype not in _INTEGER_RANGES:
+        return None
+    quantization = Quantization(*port.quantization) if port.quantization else from_card
+    if quantization and not quantization.scale > 0:
+        raise ModelError(f"the quantisation scale of {port} is {quantization.scale}, not positive")
+    return quantization
+
+
+def _check_range(encoding: Encoding) -> None:
+    """Refuses values that would mostly be clipped, or rounded to a few levels."""
+    quantization = encoding.quantization or Quantization(1.0, 0)
+    step = quantization.scale
+    low, high = ((end - quantization.zero_point) * step for end in _INTEGER_RANGES[encoding.dtype])
+    for mean, std in zip(encoding.mean, encoding.std, strict=True):
+        black, white = -mean / std, (1 - mean) / std
+        held = min(white, high) - max(black, low)
+        if held < _LEAST_SHARE_UNCLIPPED * (white - black) or held < _FEWEST_LEVELS * step:
+            raise ModelError(
+                f"its {encoding.dtype} input holds {low:.3g} to {high:.3g} in steps of {step:.3g}, "
+                f"but the card or preset gives {black:.3g} to {white:.3g}: choose another, "
+                'or set "input_quantization" in a card'
+            )
+
+
+def _labels(card: Card, count: int | None) -> tuple[str, ...]:
+    if card.labels is None:
+        if count is None:
+            raise ModelError("the graph does not say how many classes it has: give labels")
+        return tuple(map(str, range(max(count, 2))))
+    labels = {-1: card.labels[1:], 0: card.labels, 1: ("background", *card.labels)}[
+        card.label_offset or 0
+    ]
+    if count in (None, len(labels)) or (count, len(labels)) == (1, 2):
+        return labels
+    advice = {
+        1: 'if output 0 is a background class, set "label_offset": 1 in a card',
+        -1: 'if the first label is a background class, set "label_offset": -1 in a card',
+        0: 'set "label_offset": 0 in a card',
+    }.get((count or 0) - len(card.labels), 'give its own labels; no "label_offset" bridges that')
+    raise ModelError(f"it has {count} outputs but {len(card.labels)} labels: {advice}")
