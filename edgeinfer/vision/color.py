@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
 from edgeinfer.vision.formats import UnusableError, check_size
 
@@ -22,7 +22,8 @@ def flatten(image: Image.Image) -> Image.Image:
         raise UnusableError("has 32-bit or signed pixels, whose range is unknown: use 8 or 16 bits")
     if image.mode.startswith("I;16"):
         deep = np.asarray(image)
-        grey = _high_bytes(deep)
+        bits, *_ = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, [16])  # TIFF: 12
+        grey = _to_8_bits(deep, bits)
         if key is not None:
             grey[deep == key] = 255
         return Image.fromarray(grey)
@@ -35,7 +36,8 @@ def flatten(image: Image.Image) -> Image.Image:
         page = Image.new("RGB", image.size, "white")
         page.paste(layer, mask=layer)
         return page
-    return image if image.mode in ("RGB", "L") else image.convert("RGB")
+    mode = "L" if image.mode in ("1", "L") else "RGB"
+    return image if image.mode == mode else image.convert(mode)
 
 
 def image_from(array: NDArray[Any], order: str) -> Image.Image:
@@ -48,10 +50,10 @@ def image_from(array: NDArray[Any], order: str) -> Image.Image:
     size = array.shape[1], array.shape[0]
     check_size(*size)
     if array.itemsize == 2:
-        array = _high_bytes(array)
+        array = _to_8_bits(array, 16)
     mode, stored = {1: ("L", "L"), 3: ("RGB", order), 4: ("RGBA", order + "A")}[channels]
     return Image.frombytes(mode, size, np.ascontiguousarray(array).data, "raw", stored)
 
 
-def _high_bytes(deep: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.asarray(deep >> 8, np.uint8)
+def _to_8_bits(deep: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    return np.asarray(deep >> (bits - 8), np.uint8)

@@ -18,6 +18,8 @@ Pixels = NDArray[np.uint8]
 
 # A huge image is first averaged in blocks, down to three times the wanted size at the least.
 _REDUCING_GAP = 3.0
+# A JPEG decoded at barely the wanted size is soft enough to change about 2% of top-1 answers.
+_DRAFT_GAP = 1.4
 
 
 class Picture(Protocol):
@@ -90,12 +92,12 @@ class EncodedPicture:
         return self.load(box, size, interpolation).render(box, size, interpolation)
 
     def load(self, box: PixelBox, size: Size, interpolation: Interpolation) -> MemoryPicture:
-        """Decodes at the smallest scale at which `box` still has `size` pixels."""
+        """Decodes at the smallest scale that leaves `box` enough pixels for `size`."""
         full_size = self.size
         shrink = 1
         if self._jpeg and interpolation != "nearest":  # scaling averages, and nearest must not
             spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
-            shrink = next((factor for factor in (8, 4, 2) if factor <= spare + 1e-9), 1)
+            shrink = next((factor for factor in (8, 4, 2) if factor * _DRAFT_GAP <= spare), 1)
         if shrink not in self._decoded:
             with self._lock, formats.blame(self._source):
                 if shrink not in self._decoded:
