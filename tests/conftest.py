@@ -1,8 +1,15 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from PIL import Image
+
+import edgeinfer as ei
+from edgeinfer.cli import main
+from edgeinfer.cli.demo import PHOTOS
+from tests import tiny_models
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -22,3 +29,41 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EDGEINFER_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def cat():
+    return PHOTOS / "cat.jpg"
+
+
+@pytest.fixture(scope="session")
+def default_classifier(private_cache):
+    return ei.Classifier()
+
+
+@pytest.fixture
+def color_model(tmp_path):
+    """A model file that tells red, green and blue apart."""
+    return tiny_models.save_classifier(tmp_path / "colors.onnx")
+
+
+@pytest.fixture
+def colors(tmp_path):
+    """A folder of blue.png, green.png and red.png."""
+    (folder := tmp_path / "colors").mkdir()
+    for color in ("red", "green", "blue"):
+        Image.new("RGB", (20, 10), color).save(folder / f"{color}.png")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process, and gives `.code`, `.out` and `.err`."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ended.value.code, out=out, err=err)
+
+    return run

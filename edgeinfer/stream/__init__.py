@@ -2,7 +2,7 @@
 
 from edgeinfer.stream.item import Notice
 from edgeinfer.stream.run import Run
-from edgeinfer.stream.stage import Stage, stage
+from edgeinfer.stream.stages import Stage, stage
 from edgeinfer.stream.station import stopping
 from edgeinfer.stream.stats import StageStats
 from edgeinfer.stream.stream import Stream, merge

@@ -11,7 +11,7 @@ import anyio
 from edgeinfer.stream.host import Call, Host, LoopHost
 from edgeinfer.stream.item import Item, Kind
 from edgeinfer.stream.queues import Queue, Stopped
-from edgeinfer.stream.stage import Stage
+from edgeinfer.stream.stages import Stage
 from edgeinfer.stream.station import Node, Station
 from edgeinfer.stream.stats import Meter
 

@@ -13,7 +13,7 @@ from edgeinfer.stream.item import Notice
 from edgeinfer.stream.nodes import Batch, Errors, FlatMap, Relay, Source, Step, Steps, Verb
 from edgeinfer.stream.queues import LatestQueue, Queue
 from edgeinfer.stream.run import Run
-from edgeinfer.stream.stage import Stage, name_of
+from edgeinfer.stream.stages import Stage, name_of
 from edgeinfer.stream.station import Node
 from edgeinfer.stream.stats import StageStats
 

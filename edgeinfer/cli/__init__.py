@@ -1,0 +1,41 @@
+"""The command line. Each command is one thin file, imported only when it is called."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from edgeinfer.cli.terminal import say
+from edgeinfer.errors import EdgeInferError
+
+SOME_FAILED = 1
+COULD_NOT_START = 2
+
+app = App(
+    "edgeinfer",
+    help="Classify images on edge devices.",
+    default_parameter=Parameter(negative=False),
+    result_action="return_int_as_exit_code_else_zero",
+    suppress_keyboard_interrupt=False,
+)
+for order, command in enumerate(["demo", "classify", "inspect", "export"]):
+    app.command(f"edgeinfer.cli.{command}:{command}", name=command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # any file name or label can be printed
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(app(arguments, exit_on_error=False, print_error=False))
+    except BrokenPipeError:  # the reader has all it wants; Python must not flush to it again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+    except (CycloptsError, EdgeInferError, OSError) as error:
+        say(f"edgeinfer: {error}")
+        sys.exit(COULD_NOT_START)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,21 @@
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from edgeinfer.cli.classify import classify
+from edgeinfer.cli.options import HardwareOptions, ModelOptions, OutputOptions
+
+PHOTOS = Path(__file__).parents[1] / "photos"
+
+
+def demo(
+    *,
+    model: ModelOptions = ModelOptions(),
+    hardware: HardwareOptions = HardwareOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> int:
+    """Classify the two bundled photos."""
+    folder = PHOTOS
+    with suppress(ValueError):  # a short name where there is one
+        folder = PHOTOS.relative_to(Path.cwd())
+    return classify(os.fspath(folder), model=model, hardware=hardware, output=output)

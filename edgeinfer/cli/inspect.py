@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from edgeinfer.cli.options import ModelOptions
+from edgeinfer.cli.terminal import show_table
+from edgeinfer.errors import ModelError
+from edgeinfer.models.derived import ModelFile
+from edgeinfer.models.hub import locate
+from edgeinfer.models.prepare import describe
+
+_LABELS_SHOWN = 5
+
+
+def inspect(name: str | None = None, /, *, model: ModelOptions = ModelOptions()) -> None:
+    """Show a model's tensors, and how images are prepared for it and its scores read.
+
+    Parameters
+    ----------
+    name
+        The model, as for --model.
+    """
+    model = replace(model, model=name or model.model)
+    file = ModelFile(locate(model.model))
+    show_table(
+        [
+            ("file", f"{file.path} ({file.path.stat().st_size / 1e6:.1f} MB)"),
+            *(("input", port) for port in file.signature.inputs),
+            *(("output", port) for port in file.signature.outputs),
+            *_as_classifier(model),
+        ]
+    )
+
+
+def _as_classifier(model: ModelOptions) -> Iterator[tuple[str, object]]:
+    try:
+        _, spec = describe(model.model, **model.overrides)
+    except ModelError as error:  # any model can be inspected, and this says what it lacks
+        yield "classifier", f"no: {error}"
+        return
+    size, pixels, labels = spec.geometry, spec.encoding, spec.scoring.labels
+    yield "size", f"{size.width}x{size.height}, {size.interpolation}"
+    yield "crop", f"{size.crop_mode}, {size.crop_pct:g}"
+    yield "pixels", f"{pixels.color}, {pixels.layout}, {pixels.dtype}"
+    yield "mean", ", ".join(f"{value:.4g}" for value in pixels.mean)
+    yield "std", ", ".join(f"{value:.4g}" for value in pixels.std)
+    for side, stored in (("input", pixels.quantization), ("output", spec.scoring.quantization)):
+        if stored:
+            yield f"{side} steps", f"scale {stored.scale:g}, zero point {stored.zero_point}"
+    yield "activation", spec.scoring.activation
+    more = ", ..." if len(labels) > _LABELS_SHOWN else ""
+    yield "labels", f"{len(labels)}: {', '.join(labels[:_LABELS_SHOWN])}{more}"

@@ -1,0 +1,59 @@
+"""The options that commands share."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from edgeinfer.models.classifier import Classifier
+from edgeinfer.models.hub import DEFAULT_MODEL
+
+
+@Parameter(name="*", group="Model")
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: Annotated[str, Parameter(alias="-m")] = DEFAULT_MODEL
+    """A hub name or an ONNX file."""
+    labels: Path | None = None
+    """A label a line, a JSON list, or a config.json with id2label."""
+    preset: str | None = None
+    """Normalisation for a model without a card: imagenet, raw, unit, signed or caffe."""
+    card: Path | None = None
+    """A JSON file of settings that override the model's own card."""
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {"labels": self.labels, "preset": self.preset, "card": self.card}
+
+
+@Parameter(name="*", group="Hardware")
+@dataclass(frozen=True, kw_only=True)
+class HardwareOptions:
+    mode: str = "auto"
+    """A hardware mode by name or number, such as cpu, cpu_2_thread or gpu."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"mode": self.mode}
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    top: int = 5
+    """How many classes to give for each image."""
+    format: Literal["table", "jsonl", "csv", "pipe"] = "table"
+    """`pipe` is one line of labels, a|b|c|d|e, for each image."""
+    verbose: Annotated[bool, Parameter(alias="-v")] = False
+    """Log what happens, and end with each stage's counts and times."""
+
+
+def load_classifier(
+    model: ModelOptions, hardware: HardwareOptions, output: OutputOptions
+) -> Classifier:
+    if output.verbose:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("edgeinfer").setLevel(logging.DEBUG)
+    return Classifier(model.model, **model.overrides, **hardware.settings, top=output.top)

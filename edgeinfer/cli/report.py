@@ -1,0 +1,101 @@
+"""How a stream of results is shown: the formats, progress, and the stats."""
+
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from edgeinfer.cli.options import OutputOptions
+from edgeinfer.cli.terminal import counted, printable, say, show_table
+from edgeinfer.errors import InputError
+from edgeinfer.sinks.records import Result, csv, jsonl
+from edgeinfer.stream import Stage, StageStats, stage
+from edgeinfer.vision import Guess
+
+_BAR_WIDTH = 20
+_PROGRESS_INTERVAL = {"terminal": 0.25, "log": 30.0}
+
+
+def printer(output: OutputOptions) -> Stage[Callable[[Result], None]]:
+    """The sink that writes results to standard output in the chosen format."""
+    if output.format == "csv":
+        return csv(top=output.top)
+    return {"table": table, "jsonl": jsonl, "pipe": pipe}[output.format]()
+
+
+@stage
+def pipe() -> Iterator[Callable[[Result], None]]:
+    def write(result: Result) -> None:
+        if isinstance(result, InputError):
+            say(f"edgeinfer: {result}")
+        # A failure leaves an empty line, so that line n still belongs to image n.
+        print("" if isinstance(result, InputError) else printable(result), flush=True)
+
+    yield write
+
+
+@stage
+def table() -> Iterator[Callable[[Result], None]]:
+    in_terminal = sys.stdout.isatty()
+    has_bars = in_terminal and sys.stdout.encoding.lower().startswith("utf")
+
+    def styled(text: str, code: int) -> str:
+        return f"\x1b[{code}m{text}\x1b[0m" if in_terminal and not os.getenv("NO_COLOR") else text
+
+    def line(guess: Guess) -> str:
+        bar = f"{styled(_bar(guess.score), 36)}  " if has_bars else ""
+        return f"  {guess.score:6.1%}  {bar}{printable(guess.label)}"
+
+    def write(result: Result) -> None:
+        if isinstance(result, InputError):
+            say(f"edgeinfer: {result}")
+        else:
+            heading = styled(printable(result.source), 1)
+            print("\n".join([heading, *map(line, result.top)]), flush=True)
+
+    yield write
+
+
+def _bar(score: float) -> str:
+    full, eighths = divmod(round(score * _BAR_WIDTH * 8), 8)
+    return ("█" * full + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(_BAR_WIDTH)
+
+
+class Tally:
+    """Counts results, and shows the count on long runs whose results are not on the screen."""
+
+    def __init__(self) -> None:
+        self.classified = self.failed = 0
+        self._start = time.monotonic()
+        self._in_terminal = sys.stderr.isatty()
+        self._interval = _PROGRESS_INTERVAL["terminal" if self._in_terminal else "log"]
+        self._due = math.inf if sys.stdout.isatty() else self._start + max(1, self._interval)
+
+    def add(self, result: Result) -> None:
+        failed = isinstance(result, InputError)
+        self.failed += failed
+        self.classified += not failed
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + self._interval
+            # In a terminal the cursor goes back, so that whatever comes next overwrites the line.
+            print(self, end="\x1b[K\r" if self._in_terminal else "\n", file=sys.stderr, flush=True)
+
+    def __str__(self) -> str:
+        seconds = time.monotonic() - self._start
+        failures = f", {self.failed:,} failed" if self.failed else ""
+        rate = self.classified / max(seconds, 1e-3)
+        return f"{counted(self.classified, 'image')}{failures} in {seconds:.2f} s ({rate:.1f}/s)"
+
+
+def show_stats(stats: list[StageStats]) -> None:
+    counts = ["workers", "received", "delivered", "failed", "dropped"]
+    times, latencies = ["busy", "blocked", "starved"], ["p50", "p99"]
+    rows = (
+        [one.name]
+        + [getattr(one, name) for name in counts]
+        + [f"{getattr(one, name):.2f} s" for name in times]
+        + [f"{getattr(one, name) * 1000:.2f} ms" for name in latencies]
+        for one in stats
+    )
+    show_table(rows, ["stage", *counts, *times, *latencies], stderr=True)

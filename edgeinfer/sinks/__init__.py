@@ -1,0 +1,1 @@
+"""Where results go. Each sink is a stage for `Stream.tap`."""

@@ -1,0 +1,1 @@
+"""Chains of stream steps for images, to apply with `Stream.pipe`."""
