@@ -43,7 +43,10 @@ def read_model(path: Path) -> onnx.ModelProto:
 def external_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     """The other files that hold weights of the model at `path`."""
     entries = (entry for tensor in _tensors(model.graph) for entry in tensor.external_data)
-    return sorted({path.parent / entry.value for entry in entries if entry.key == "location"})
+    files = sorted({path.parent / entry.value for entry in entries if entry.key == "location"})
+    if missing := [file for file in files if not file.is_file()]:
+        raise ModelError(f"{path}: its external data is missing: {missing[0]}")
+    return files
 
 
 def set_metadata(model: onnx.ModelProto, key: str, value: str | None) -> None:

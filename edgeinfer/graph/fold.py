@@ -6,13 +6,14 @@ from contextlib import suppress
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import TensorProto, helper
+from onnx import TensorProto, numpy_helper
 
 from edgeinfer.graph.draft import Draft
 from edgeinfer.graph.files import NEWEST_IR_VERSION
 from edgeinfer.graph.wiring import Wiring
 
 _DEQUANTIZE_OPSET = 10
+_OLDEST_IR_VERSION = 5  # of that opset
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # BT.601, as Pillow makes grey
 
 
@@ -54,7 +55,7 @@ def fold_normalization(
         x = draft.add("Gather", f"{prefix}.bgr", x, backwards, axis=layout.index("c"))
     if offset.any():  # a bias cannot stand in for this: padding must stay zero after it
         x = draft.add("Sub", f"{prefix}.centred", x, offset)
-    if not _scale_first_conv(wiring, input_name, scale):
+    if layout != "nchw" or not _scale_first_conv(wiring, input_name, scale):
         x = draft.add("Mul", f"{prefix}.scaled", x, scale)
     if source.elem_type != TensorProto.FLOAT:
         x = draft.add("Cast", f"{prefix}.cast", x, to=source.elem_type)
@@ -64,6 +65,8 @@ def fold_normalization(
     for position, node in enumerate(draft.nodes):
         graph.node.insert(position, node)
     graph.initializer.extend(draft.initializers)
+    for repeat in [value for value in graph.value_info if value.name == input_name]:
+        graph.value_info.remove(repeat)
     source.elem_type = TensorProto.UINT8
     for dim, size in zip(source.shape.dim[1:], (height, width, 3), strict=True):
         dim.dim_value = size
@@ -76,13 +79,13 @@ def _scale_first_conv(wiring: Wiring, input_name: str, scale: NDArray[np.floatin
     if len(readers) != 1 or readers[0].op_type != "Conv":
         return False
     name = readers[0].input[1]
-    weight = wiring.constant(name)
-    if weight is None or weight.dtype != np.float32 or weight.shape[1] != scale.size:
+    if name not in wiring.initializers or len(wiring.readers[name]) != 1:
+        return False
+    weight = numpy_helper.to_array(wiring.initializers[name])
+    if weight.dtype != np.float32 or weight.shape[1] != scale.shape[1]:
         return False  # half precision would lose the small weights; groups split the channels
-    if name in wiring.initializers and len(wiring.readers[name]) == 1:
-        wiring.initializers[name].CopyFrom(onnx.numpy_helper.from_array(weight * scale, name))
-        return True
-    return False
+    wiring.initializers[name].CopyFrom(numpy_helper.from_array(weight * scale, name))
+    return True
 
 
 def _modernized(original: onnx.ModelProto) -> onnx.ModelProto:
@@ -96,8 +99,7 @@ def _modernized(original: onnx.ModelProto) -> onnx.ModelProto:
     inputs = [value for value in model.graph.input if value.name not in weights]
     del model.graph.input[:]
     model.graph.input.extend(inputs)
-    oldest = helper.find_min_ir_version_for([helper.make_opsetid("", _DEQUANTIZE_OPSET)])
-    model.ir_version = min(max(model.ir_version, oldest), NEWEST_IR_VERSION)
+    model.ir_version = min(max(model.ir_version, _OLDEST_IR_VERSION), NEWEST_IR_VERSION)
     return model
 
 

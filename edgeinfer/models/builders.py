@@ -57,9 +57,13 @@ class _Network(Draft):
             group=channels if module.endswith("conv_dw") else 1,
         )
 
-    def classifier(self, x: str, module: str) -> str:
+    def linear(self, x: str, module: str, name: str) -> str:
         weight, bias = self.parameter(module, "weight"), self.parameter(module, "bias")
-        return self.add("Gemm", "logits", x, *self._constants(module, weight, bias), transB=1)
+        constants = self._constants(module, weight.reshape(len(weight), -1), bias)
+        return self.add("Gemm", name, x, *constants, transB=1)
+
+    def pool(self, x: str) -> str:
+        return self.add("Flatten", "pool", self.add("GlobalAveragePool", "global_pool", x))
 
     def relu(self, x: str) -> str:
         return self.add("Relu", f"{x}.relu", x)
@@ -83,17 +87,15 @@ def _resnet(net: _Network, x: str) -> None:
     for stage in 1, 2, 3, 4:
         for position, block in net.blocks(f"layer{stage}"):
             x = _residual_block(net, x, block, stride=2 if stage > 1 and position == 0 else 1)
-    pool = net.add("Flatten", "pool", net.add("GlobalAveragePool", "global_pool", x))
-    net.classifier(pool, "fc")
+    net.linear(net.pool(x), "fc", "logits")
 
 
 def _residual_block(net: _Network, x: str, block: str, stride: int) -> str:
     shortcut = x
     strides = (1, stride, 1) if net.has(f"{block}.conv3") else (stride, 1)
-    for layer, each in enumerate(strides, start=1):
-        x = net.conv(
-            x if layer == 1 else net.relu(x), f"{block}.conv{layer}", f"{block}.bn{layer}", each
-        )
+    for layer, layer_stride in enumerate(strides, start=1):
+        x = net.relu(x) if layer > 1 else x
+        x = net.conv(x, f"{block}.conv{layer}", f"{block}.bn{layer}", layer_stride)
     if net.has(f"{block}.downsample"):
         shortcut = net.conv(shortcut, f"{block}.downsample.0", f"{block}.downsample.1", stride)
     return net.add("Relu", block, net.add("Add", f"{block}.sum", x, shortcut))
@@ -107,9 +109,8 @@ def _mobilenet(net: _Network, x: str, *, strides: Sequence[int], relu_stages: in
             x = _inverted_block(net, x, block, stride if position == 0 else 1, activation)
     last = f"blocks.{len(strides)}.0"
     x = net.hard_swish(net.conv(x, f"{last}.conv", f"{last}.bn1"))
-    x = net.add("GlobalAveragePool", "global_pool", x)
-    x = net.hard_swish(net.conv(x, "conv_head"))
-    net.classifier(net.add("Flatten", "flatten", x), "classifier")
+    x = net.hard_swish(net.linear(net.pool(x), "conv_head", "head"))
+    net.linear(x, "classifier", "logits")
 
 
 def _inverted_block(
@@ -142,17 +143,26 @@ _small = partial(_mobilenet, strides=(2, 2, 2, 1, 2), relu_stages=2)
 
 # By exact name: relatives such as tf_mobilenetv3_large_100 have the same weights' names and
 # shapes, but pad and normalise differently.
-ARCHITECTURES: dict[str, Callable[[_Network, str], None]] = {
+_ARCHITECTURES: dict[str, Callable[[_Network, str], None]] = {
     **{f"mobilenetv3_large_{width}": _large for width in ("075", "100")},
     **{f"mobilenetv3_small_{width}": _small for width in ("050", "075", "100")},
     **{f"resnet{depth}": _resnet for depth in (18, 26, 34, 50, 101, 152)},
 }
 
 
+def reproduces(config: Mapping[str, Any]) -> bool:
+    """Whether `build` gives exactly the network that timm makes of this config.json."""
+    return (
+        config["architecture"] in _ARCHITECTURES
+        and not config.get("model_args")
+        and config.get("global_pool", "avg") == "avg"
+    )
+
+
 def build(architecture: str, weights: Weights, input_size: Sequence[int]) -> onnx.ModelProto:
     """The graph from `image`, a normalised float NCHW batch, through `pool` to `logits`."""
     net = _Network(weights)
-    ARCHITECTURES[architecture](net, "image")
+    _ARCHITECTURES[architecture](net, "image")
     classes = net.initializers[-1].dims[0]
     graph = helper.make_graph(
         net.nodes,

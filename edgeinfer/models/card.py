@@ -1,5 +1,6 @@
 """The model card: what a graph cannot say of itself, as one versioned JSON value."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -7,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta, Struct
 
-from edgeinfer.errors import ModelError
+from edgeinfer.errors import ConfigError, ModelError
+from edgeinfer.vision.labels import MAX_LABEL_BYTES, labels_from
 from edgeinfer.vision.specs import Color, CropMode, Interpolation, Layout, Quantization
 
 CARD_VERSION = 1
@@ -18,10 +20,10 @@ _Byte = Annotated[int, Meta(ge=0, le=255)]
 _Positive = Annotated[float, Meta(gt=0)]
 
 
-class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every setting is optional, so that one card can be laid over another."""
 
-    version: int = CARD_VERSION
+    version: Annotated[int, Meta(ge=1)] = CARD_VERSION
 
     width: _Side | None = None
     height: _Side | None = None
@@ -42,18 +44,29 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     labels: tuple[str, ...] | None = None
     label_offset: Literal[-1, 0, 1] | None = None  # the output that the first label names
 
+    def __post_init__(self) -> None:
+        if not all(abs(value) <= 4 for value in (*(self.mean or ()), *(self.std or ()))):
+            raise ConfigError("mean and std are for pixels of 0 to 1: divide them by 255")
+
     @classmethod
-    def parse(cls, settings: object, source: object) -> Self:
+    def parse(cls, value: object, source: object) -> Self:
         """Checks parsed JSON. Errors name `source`."""
-        version = settings.get("version") if isinstance(settings, Mapping) else None
-        if isinstance(version, int) and version > CARD_VERSION:
+        if not isinstance(value, Mapping):
+            raise ModelError(f"{source}: not a model card, which is a JSON object")
+        settings = {str(key).lower(): each for key, each in value.items() if each is not None}
+        if isinstance(version := settings.get("version"), int) and version > CARD_VERSION:
             raise ModelError(
                 f"{source}: the card is version {version}, and this edgeinfer reads up to "
                 f"{CARD_VERSION}: upgrade edgeinfer"
             )
+        for key, each in settings.items():
+            if isinstance(each, str) and key != "output":  # the other texts are choices
+                settings[key] = each.lower()
         try:
+            if "labels" in settings:
+                settings["labels"] = labels_from(settings["labels"])
             return msgspec.convert(settings, cls)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, ModelError) as error:
             raise ModelError(f"{source}: not a valid model card: {error}") from error
 
     def settings(self) -> dict[str, Any]:
@@ -73,18 +86,28 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
 
 def parse_json(text: str, source: object) -> Any:
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ModelError(f"{source}: {error}") from error
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{source}: not valid JSON: {error}") from error
 
 
 def read_json(path: Path) -> Any:
     try:
+        if path.stat().st_size > MAX_LABEL_BYTES:  # labels are the bulk of any card
+            raise ModelError(f"{path}: too large for a card: over {MAX_LABEL_BYTES >> 20} MiB")
         return parse_json(path.read_text(encoding="utf-8-sig"), path)
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise ModelError(f"{path}: not UTF-8 text") from error
+        raise ModelError(f"{path}: not UTF-8 text: save it as UTF-8") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) != value:
+            raise ValueError(f"{key!r} has two values")
+    return mapping
 
 
 IMAGENET_LABELS = tuple(

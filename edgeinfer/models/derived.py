@@ -7,17 +7,18 @@ never cached: they are read on every load, and all they decide about a graph is 
 import hashlib
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from edgeinfer import graph, log
-from edgeinfer.cache import cache_folder, write_atomically
+from edgeinfer.cache import cache_folder
 from edgeinfer.errors import ModelError
 from edgeinfer.graph.signature import Signature
-from edgeinfer.models.receipt import Fingerprint, Receipt, digests
+from edgeinfer.models.receipt import Fingerprint, Receipt, digests, is_intact, store
 from edgeinfer.vision.specs import Encoding, Geometry
 
 _GRAPHS_KEPT = 3  # of one unchanged file, which may be in use under several cards
@@ -30,64 +31,79 @@ class ModelFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._folder = cache_folder("graphs") / _short_hash(os.fsencode(path.absolute()))
-        receipt = Receipt.read_valid(self._folder / _SIGNATURE, _code_version()) or self._inspect()
-        self.signature = msgspec.msgpack.decode(receipt.result, type=Signature)
-        self._content = digests(receipt.files)
+        with _blaming(path):
+            known = Receipt.read_valid(self._folder / _SIGNATURE, _code_version())
+            receipt = known or self._inspect()
+            self.signature = msgspec.msgpack.decode(receipt.result, type=Signature)
+        self._edition = _short_hash("".join([receipt.version, *digests(receipt.files)]).encode())
+        if not known:
+            self._remove_other_editions()
+            _forget_deleted_models()
+            receipt.write(self._folder / _SIGNATURE)
 
     def folded(self, input_name: str, geometry: Geometry, encoding: Encoding) -> Path | bytes:
         """The graph that takes RGB bytes: a cached file, or its content if none can be written."""
-        recipe = (_code_version(), self._content, geometry.height, geometry.width, encoding)
-        target = self._folder / f"{_short_hash(msgspec.msgpack.encode(recipe))}.onnx"
-        if Receipt.read_valid(target.with_suffix(".receipt"), _code_version()) and target.is_file():
+        recipe = _short_hash(msgspec.msgpack.encode((geometry.height, geometry.width, encoding)))
+        target = self._folder / f"{self._edition}-{recipe}.onnx"
+        if is_intact(target, self._edition):
             return target
 
         from edgeinfer.graph.files import read_model
         from edgeinfer.graph.fold import fold_normalization
 
-        content: bytes = fold_normalization(
-            read_model(self.path),
-            input_name,
-            height=geometry.height,
-            width=geometry.width,
-            layout=encoding.layout,
-            color=encoding.color,
-            mean=encoding.mean,
-            std=encoding.std,
-        ).SerializeToString()
-        self._make_room()
+        with _blaming(self.path):
+            content: bytes = fold_normalization(
+                read_model(self.path),
+                input_name,
+                height=geometry.height,
+                width=geometry.width,
+                layout=encoding.layout,
+                color=encoding.color,
+                mean=encoding.mean,
+                std=encoding.std,
+            ).SerializeToString()
         try:
-            write_atomically(target, content)
-            receipt = Receipt(_code_version(), (Fingerprint.of(target),))
+            store(target, content, self._edition)
         except OSError as error:
             log.info("cannot cache the graph", folder=str(self._folder), cause=error.strerror)
             return content
-        receipt.write(target.with_suffix(".receipt"))
+        self._remove_oldest_graphs(but=target)
         return target
 
     def _inspect(self) -> Receipt:
         from edgeinfer.graph.files import external_files, read_model, read_structure
         from edgeinfer.graph.inspection import signature_of
 
-        try:  # fingerprints come first, so that a change made meanwhile voids the receipt
-            files = [Fingerprint.of(self.path)]
-            files += map(Fingerprint.of, external_files(read_structure(self.path), self.path))
-        except OSError as error:
-            raise ModelError(
-                f"{self.path}: cannot read {error.filename}: {error.strerror}"
-            ) from error
+        # Fingerprints come before the reading, so that a change made meanwhile voids the receipt.
+        files = [Fingerprint.of(self.path.absolute(), self._folder)]
+        for data in external_files(read_structure(self.path), self.path):
+            files.append(Fingerprint.of(data.absolute(), self._folder))
         signature = msgspec.msgpack.encode(signature_of(read_model(self.path)))
-        receipt = Receipt(_code_version(), tuple(files), signature)
-        shutil.rmtree(self._folder, ignore_errors=True)
-        _forget_deleted_models()
-        receipt.write(self._folder / _SIGNATURE)
-        return receipt
+        return Receipt(_code_version(), tuple(files), signature)
 
-    def _make_room(self) -> None:
+    def _remove_other_editions(self) -> None:
+        """Spares the current one, which another process may just have made and be loading."""
         with suppress(OSError):
-            graphs = sorted(self._folder.glob("*.onnx"), key=os.path.getmtime, reverse=True)
-            for old in graphs[_GRAPHS_KEPT - 1 :]:
+            for file in list(self._folder.iterdir()):
+                if self._edition not in file.name and _SIGNATURE not in file.name:
+                    file.unlink(missing_ok=True)
+
+    def _remove_oldest_graphs(self, but: Path) -> None:
+        with suppress(OSError):
+            others = set(self._folder.glob("*.onnx")) - {but}
+            for old in sorted(others, key=os.path.getmtime, reverse=True)[_GRAPHS_KEPT - 1 :]:
                 old.unlink()
                 old.with_suffix(".receipt").unlink(missing_ok=True)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"{path}: cannot read {error.filename}: {error.strerror}") from error
+    except (LookupError, TypeError, ValueError, msgspec.DecodeError) as error:
+        raise ModelError(f"{path}: the graph is corrupt: {error!r:.200}") from error
 
 
 def _forget_deleted_models() -> None:

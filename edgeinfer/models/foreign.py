@@ -10,7 +10,6 @@ from typing import Any
 from edgeinfer import log
 from edgeinfer.errors import ModelError
 from edgeinfer.models.card import IMAGENET_LABELS, Card, read_json
-from edgeinfer.vision.labels import labels_from
 
 PREPROCESSOR_CONFIG = "preprocessor_config.json"
 
@@ -72,7 +71,7 @@ def ultralytics_card(metadata: Mapping[str, str], source: Path) -> Card | None:
             "layout": "nchw",
             "mean": [0],
             "std": [1],
-            "labels": [str(names[index]) for index in range(len(names))],
+            "labels": {index: str(name) for index, name in names.items()},
         }
     return Card.parse(settings, source)
 
@@ -84,7 +83,7 @@ def transformers_card(preprocessor_path: Path) -> Card:
         with _reading(config_path, "the config"):
             config = read_json(config_path)
             if "id2label" in config:
-                settings["labels"] = labels_from(config)
+                settings["labels"] = config["id2label"]
             if config.get("problem_type") == "multi_label_classification":
                 settings["output_kind"] = "multi_label"
     with _reading(preprocessor_path, "the config"):
@@ -95,7 +94,7 @@ def transformers_card(preprocessor_path: Path) -> Card:
             settings |= _processor_geometry(config, family) | _processor_normalization(config)
         else:  # others add steps of their own, so the user has to say what the model wants
             log.warning("unknown image processor", file=str(preprocessor_path), type=processor)
-    return Card.parse(settings, preprocessor_path)
+    return Card.parse(settings, f"{preprocessor_path} with config.json")
 
 
 def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:

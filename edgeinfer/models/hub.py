@@ -4,14 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from edgeinfer.cache import cache_folder, write_atomically
+from edgeinfer.cache import cache_folder
 from edgeinfer.errors import ModelError
-from edgeinfer.models.receipt import Fingerprint, Receipt
+from edgeinfer.models.receipt import is_intact, store
 
 DEFAULT_MODEL = "timm/mobilenetv3_large_100.ra_in1k"
 
 # Raise it only when built graphs must change: a device may no longer be able to download.
-_BUILD_VERSION = "0"
+_BUILD_VERSION = "1"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FILE_SUFFIXES = {".bin", ".json", ".onnx", ".ort", ".pt", ".pth", ".safetensors", ".tflite"}
 
@@ -37,17 +37,15 @@ def _is_hub_name(name: str) -> bool:
 
 def _cached_build(name: str) -> Path:
     path = cache_folder("models") / f"{name}.onnx"
-    receipt_path = path.with_suffix(".receipt")
-    if not Receipt.read_valid(receipt_path, _BUILD_VERSION):
+    if not is_intact(path, _BUILD_VERSION):
         from edgeinfer.models.download import download_and_build
 
         content = download_and_build(name).SerializeToString()
         try:
-            write_atomically(path, content)
+            store(path, content, _BUILD_VERSION)
         except OSError as error:
             raise ModelError(
                 f"{name}: cannot write to {path.parent} ({error.strerror}): "
                 "set EDGEINFER_CACHE to a folder that can be written"
             ) from error
-        Receipt(_BUILD_VERSION, (Fingerprint.of(path),)).write(receipt_path)
     return path

@@ -63,7 +63,7 @@ def describe(
     try:
         source = settle.image_input(file.signature)
         scores = settle.score_output(file.signature, merged)
-        batch = source.shape[0] if source.shape else None
+        batch = settle.batch_size(source, scores)
         if chosen.labels and merged.labels is None:
             # A model that was fine-tuned on other classes shares only the normalisation.
             count = settle.score_count(scores, batch)

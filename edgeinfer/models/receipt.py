@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
@@ -19,22 +20,23 @@ _COARSEST_CLOCK_NS = 2_000_000_000  # FAT's
 class Fingerprint(Struct, frozen=True):
     """Tells whether a file still holds what it held, nearly always without reading it."""
 
-    path: bytes  # as the system has it, since a name need not be valid text
+    path: bytes  # since a file's name need not be valid text
     digest: str
     status: tuple[int, ...] | None  # None where it could stay the same through a change
 
     @classmethod
-    def of(cls, path: Path, earlier: Self | None = None) -> Self:
-        stat = path.stat()
+    def of(cls, path: Path, within: Path, earlier: Self | None = None) -> Self:
+        """A relative `path` is `within` the receipt's folder, so the two can move together."""
+        stat = (within / path).stat()
         # Copying tools restore the size and the mtime, but nothing can restore the ctime.
         status = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
         if earlier and earlier.status == status:
             return earlier
         # A second write within one tick leaves no trace, and Windows' ctime is the time of birth.
         telling = abs(time.time_ns() - stat.st_ctime_ns) > _COARSEST_CLOCK_NS and os.name != "nt"
-        with path.open("rb") as file:
+        with (within / path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(os.fsencode(path.absolute()), digest, status if telling else None)
+        return cls(os.fsencode(path), digest, status if telling else None)
 
     @property
     def file(self) -> Path:
@@ -50,7 +52,8 @@ class Receipt(Struct, frozen=True):
     def read(cls, path: Path) -> Self | None:
         """What is at `path`, void or not; None if it is missing or damaged."""
         try:
-            return msgspec.msgpack.decode(path.read_bytes(), type=cls)
+            content, checksum = msgspec.msgpack.decode(path.read_bytes(), type=tuple[bytes, int])
+            return msgspec.msgpack.decode(content, type=cls) if crc32(content) == checksum else None
         except (OSError, ValueError, msgspec.DecodeError):
             return None
 
@@ -60,7 +63,7 @@ class Receipt(Struct, frozen=True):
         if receipt is None or receipt.version != version:
             return None
         try:
-            files = tuple(Fingerprint.of(earlier.file, earlier) for earlier in receipt.files)
+            files = tuple(Fingerprint.of(old.file, path.parent, old) for old in receipt.files)
         except OSError:
             return None
         if digests(files) != digests(receipt.files):
@@ -70,8 +73,20 @@ class Receipt(Struct, frozen=True):
         return receipt
 
     def write(self, path: Path) -> None:
+        content = msgspec.msgpack.encode(self)
         with suppress(OSError):  # without a receipt the work is only done again
-            write_atomically(path, msgspec.msgpack.encode(self))
+            write_atomically(path, msgspec.msgpack.encode((content, crc32(content))))
+
+
+def is_intact(path: Path, version: str) -> bool:
+    """Whether `path` is still what `store` wrote there."""
+    return Receipt.read_valid(path.with_suffix(".receipt"), version) is not None
+
+
+def store(path: Path, content: bytes, version: str) -> None:
+    write_atomically(path, content)
+    fingerprint = Fingerprint.of(Path(path.name), path.parent)
+    Receipt(version, (fingerprint,)).write(path.with_suffix(".receipt"))
 
 
 def digests(files: Iterable[Fingerprint]) -> list[str]:

@@ -44,6 +44,16 @@ def score_output(signature: Signature, card: Card) -> Port:
     return rows[0]
 
 
+def batch_size(source: Port, scores: Port) -> int | None:
+    """None if any will do. A dynamic input often hides a Reshape that fixes the size."""
+    taken, given = (port.shape[0] if port.shape else None for port in (source, scores))
+    if len(scores.shape or ()) == 1:  # one score an image, or one image's scores
+        return taken or (1 if given else None)
+    if taken and given and taken != given:
+        raise ModelError(f"not an image classifier: it takes {source} and gives {scores}")
+    return taken or given
+
+
 def geometry_of(port: Port, card: Card, encoding: Encoding) -> Geometry:
     sizes = dict(zip(encoding.layout, port.shape or (), strict=True))
     for name, fixed, wanted in (
