@@ -1,11 +1,16 @@
 """Small ONNX classifiers whose answers are easy to predict."""
 
 import json
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper
 
+from edgeinfer import vision
 from edgeinfer.graph.draft import Draft
 
 COLOR_CARD = {"mean": [0], "std": [1], "labels": ["red", "green", "blue"]}
@@ -68,3 +73,19 @@ def save_classifier(path, **options):
     """Writes `classifier(**options)` and returns the path."""
     onnx.save(classifier(**options), path)
     return path
+
+
+def run(model, feed):
+    """The first output of a model (a message, bytes or a path), straight from ONNX Runtime."""
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    return session.run(None, {session.get_inputs()[0].name: feed})[0]
+
+
+def scores(prepared, color):
+    """The probabilities that a prepared model gives to a picture of one RGB colour."""
+    frame = vision.Frame.of(np.full((20, 20, 3), color, np.uint8))
+    feed = vision.preprocess(frame, prepared.geometry, prepared.encoding)[None]
+    return vision.probabilities(run(prepared.graph, feed), prepared.scoring)[0]

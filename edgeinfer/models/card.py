@@ -75,10 +75,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return {name: value for name, value in values.items() if value is not None}
 
     def overridden_by(self, other: "Card") -> Self:
-        changes = other.settings()
-        if self.labels is not None and other.labels is not None:
-            changes.setdefault("label_offset", None)  # it was for the labels that are replaced
-        return msgspec.structs.replace(self, **changes)
+        return msgspec.structs.replace(self, **other.settings())
 
     def to_json(self) -> str:
         return msgspec.json.encode(self.settings()).decode()
