@@ -18,8 +18,8 @@ Pixels = NDArray[np.uint8]
 
 # A huge image is first averaged in blocks, down to three times the wanted size at the least.
 _REDUCING_GAP = 3.0
-# A JPEG decoded at barely the wanted size is soft enough to change about 2% of top-1 answers.
-_DRAFT_GAP = 1.4
+# A JPEG keeps twice the wanted size. With less it is soft enough to change 2% of top-1 answers.
+_DRAFT_GAP = 2
 
 
 class Picture(Protocol):
