@@ -65,7 +65,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         try:
             if "labels" in settings:
                 settings["labels"] = labels_from(settings["labels"])
-            return msgspec.convert(settings, cls)
+            return msgspec.convert(settings, cls, strict=False)
         except (msgspec.ValidationError, ModelError) as error:
             raise ModelError(f"{source}: not a valid model card: {error}") from error
 

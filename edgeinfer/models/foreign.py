@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,17 @@ from edgeinfer.models.card import IMAGENET_LABELS, Card, read_json
 PREPROCESSOR_CONFIG = "preprocessor_config.json"
 
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
-# The image processors of transformers that a card can describe, by how they read a bare `size`.
-_SQUARE_PROCESSORS = {"Beit", "DeiT", "ViT"}
-_SHORT_SIDE_PROCESSORS = {"Bit", "CLIP", "ConvNext", "MobileNetV1", "MobileNetV2"}
+# The image processors of transformers that a card can describe, with their default filters.
+_PROCESSORS = {
+    "beit": 3,
+    "bit": 3,
+    "clip": 3,
+    "convnext": 3,
+    "deit": 3,
+    "mobilenetv1": 2,
+    "mobilenetv2": 2,
+    "vit": 2,
+}
 
 
 @contextmanager
@@ -78,37 +87,36 @@ def ultralytics_card(metadata: Mapping[str, str], source: Path) -> Card | None:
 
 def transformers_card(preprocessor_path: Path) -> Card:
     """From a preprocessor_config.json, and the config.json beside it."""
-    settings: dict[str, Any] = {"layout": "nchw"}
-    if (config_path := preprocessor_path.with_name("config.json")).is_file():
-        with _reading(config_path, "the config"):
-            config = read_json(config_path)
-            if "id2label" in config:
-                settings["labels"] = config["id2label"]
-            if config.get("problem_type") == "multi_label_classification":
-                settings["output_kind"] = "multi_label"
-    with _reading(preprocessor_path, "the config"):
+    model_path = preprocessor_path.with_name("config.json")
+    source = f"{preprocessor_path} with config.json"
+    with _reading(source, "the config"):
+        model = read_json(model_path) if model_path.is_file() else {}
+        settings = {"layout": "nchw", "labels": model.get("id2label")}
+        if model.get("problem_type") == "multi_label_classification":
+            settings["output_kind"] = "multi_label"
         config = read_json(preprocessor_path)
-        processor = config.get("image_processor_type") or config["feature_extractor_type"]
-        family = processor.partition("ImageProcessor")[0].removesuffix("FeatureExtractor")
-        if family in _SQUARE_PROCESSORS | _SHORT_SIDE_PROCESSORS:
+        processor = config.get("image_processor_type") or config.get("feature_extractor_type")
+        processor = processor or model.get("model_type", "")  # the oldest configs name none
+        family = re.sub("imageprocessor.*|featureextractor|_", "", processor.lower())
+        if family in _PROCESSORS:
             settings |= _processor_geometry(config, family) | _processor_normalization(config)
         else:  # others add steps of their own, so the user has to say what the model wants
             log.warning("unknown image processor", file=str(preprocessor_path), type=processor)
-    return Card.parse(settings, f"{preprocessor_path} with config.json")
+    return Card.parse(settings, source)
 
 
 def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:
     size = config["size"]
-    if family in _SHORT_SIDE_PROCESSORS and isinstance(size, int):
+    if isinstance(size, int) and family not in ("beit", "deit", "vit"):
         size = {"shortest_edge": size}
     short_side = size.get("shortest_edge") if isinstance(size, dict) else None
     height, width = resized = _sides(short_side or size)
     crop_mode, crop_pct = "center" if short_side else "squash", 1.0
-    if family == "ConvNext" and height < 384:
+    if family == "convnext" and height < 384:
         crop_pct = config.get("crop_pct") or 0.875
-    elif family == "ConvNext":
+    elif family == "convnext":
         crop_mode = "squash"
-    elif family != "ViT" and config.get("do_center_crop", True):
+    elif family != "vit" and config.get("do_center_crop", family != "beit"):
         height, width = _sides(config["crop_size"])
         crop_pct = height / resized[0]
         if math.floor(height / crop_pct) < resized[0]:  # rounding must not cost a pixel
@@ -118,7 +126,7 @@ def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any
         "height": height,
         "crop_mode": crop_mode,
         "crop_pct": crop_pct,
-        "interpolation": _PILLOW_FILTERS[config["resample"]],
+        "interpolation": _PILLOW_FILTERS[config.get("resample", _PROCESSORS[family])],
     }
 
 

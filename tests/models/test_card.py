@@ -123,13 +123,13 @@ def test_ultralytics_metadata(tmp_path):
 
 
 def transformers_export(folder, **processor):
-    processor = {"resample": 2, "image_mean": [0.5] * 3, "image_std": [0.25] * 3} | processor
+    processor = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3} | processor
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     config = {
         "id2label": {"2": "c", "0": "a", "1": "b"},
         "problem_type": "multi_label_classification",
     }
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "vit"}))
     (folder / "onnx").mkdir()
     return save_classifier(folder / "onnx/model.onnx", shape=("n", "c", "h", "w"), card=None)
 
@@ -137,6 +137,7 @@ def transformers_export(folder, **processor):
 @pytest.mark.parametrize(
     ("kind", "settings", "expected"),
     [
+        (None, {"size": 224}, (224, 224, "squash")),
         ("ViTFeatureExtractor", {"size": 224}, (224, 224, "squash")),
         ("ViTImageProcessorFast", {"size": {"height": 32, "width": 48}}, (48, 48, "squash")),
         ("ConvNextFeatureExtractor", {"size": 224, "crop_pct": 0.875}, (224, 256, "center")),
