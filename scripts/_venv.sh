@@ -8,6 +8,7 @@ use_venv() {
     echo "Installing into $venv (first use only)" >&2
     "${PYTHON:-$(find_python)}" -m venv "$venv"
     "$venv/bin/python" -m pip install --quiet --editable "$root${2:+[$2]}" >&2
+    "$venv/bin/python" -m compileall -q "$root/edgeinfer"
     cp "$root/pyproject.toml" "$venv/installed.toml"
   fi
   export PATH="$venv/bin:$PATH"

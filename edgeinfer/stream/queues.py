@@ -105,7 +105,9 @@ class Queue:
         self._items[position] = item
 
     def _has_room(self, position: int) -> bool:
-        return position < self._head + self.capacity
+        # Once full, it lets writers go on at half full, so that one wake-up serves several items.
+        room = math.ceil(self.capacity / 2) if self._writers else self.capacity
+        return position < self._head + room
 
     def _is_ready(self) -> bool:
         while (item := self._items.get(self._head)) and item.kind is Kind.GONE:
@@ -124,15 +126,24 @@ class Queue:
         """Wake only those who can go on: a needless wake-up costs as much as a whole hop."""
         if self._is_ready() and self._readers:
             self._readers.popitem()[1]()
-        if self._writers:
-            for position in list(filter(self._has_room, self._writers)):
-                self._writers.pop(position)()
+        for position in list(filter(self._has_room, self._writers)):
+            self._writers.pop(position)()
 
     def _wake_all(self) -> None:
         for wake in (*self._readers.values(), *self._writers.values()):
             wake()
         self._readers.clear()
         self._writers.clear()
+
+
+class Drain(Queue):
+    """The end of a run whose values nobody reads. Its reader is woken only by failures."""
+
+    def _store(self, item: Item, position: int) -> None:
+        if item.kind is Kind.VALUE:
+            self.delivered += 1
+            item.discard()
+        super()._store(item, position)
 
 
 class LatestQueue(Queue):

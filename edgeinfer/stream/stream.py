@@ -11,7 +11,7 @@ from edgeinfer.errors import ConfigError
 from edgeinfer.stream.host import is_async
 from edgeinfer.stream.item import Notice
 from edgeinfer.stream.nodes import Batch, Errors, FlatMap, Relay, Source, Step, Steps, Verb
-from edgeinfer.stream.queues import LatestQueue, Queue
+from edgeinfer.stream.queues import Drain, LatestQueue, Queue
 from edgeinfer.stream.run import Run
 from edgeinfer.stream.stages import Stage, name_of
 from edgeinfer.stream.station import Node
@@ -181,7 +181,7 @@ class Stream(Generic[T_co]):
 
     def run(self) -> list[StageStats]:
         """Run to the end for the steps' effects, and return the stats."""
-        with self.open() as run:
+        with Run[T_co](replace(self._node, queue=self._node.queue or Drain)) as run:
             for _ in run:
                 pass
         return run.stats

@@ -12,12 +12,11 @@ from edgeinfer.errors import InputError
 from edgeinfer.vision import formats
 from edgeinfer.vision.color import flatten
 from edgeinfer.vision.orientation import Orientation, PixelBox, Size, orientation_of
+from edgeinfer.vision.resize import resize
 from edgeinfer.vision.specs import Interpolation
 
 Pixels = NDArray[np.uint8]
 
-# A huge image is first averaged in blocks, down to three times the wanted size at the least.
-_REDUCING_GAP = 3.0
 # A JPEG keeps twice the wanted size. With less it is soft enough to change 2% of top-1 answers.
 _DRAFT_GAP = 2
 
@@ -54,11 +53,8 @@ class MemoryPicture:
         orientation = self.orientation
         stored = orientation.locate(box, orientation.turn(self.size))
         left, top, right, bottom = (edge / self.shrink for edge in stored)
-        image = self.image.resize(
-            orientation.turn(size),
-            Image.Resampling[interpolation.upper()],
-            (left, top, right, bottom),
-            _REDUCING_GAP,
+        image = resize(
+            self.image, (left, top, right, bottom), orientation.turn(size), interpolation
         )
         if orientation.fix is not None:
             image = image.transpose(orientation.fix)

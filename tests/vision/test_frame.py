@@ -99,8 +99,8 @@ def test_box_pixels_and_view(scene, gap):
     image = scene(200, 100)
     frame = replace(Frame.of(image), box=Box(0.1, 0.2, 0.5, 0.9))
     assert gap(frame.pixels, image.crop((20, 20, 100, 90))).max() == 0
-    expected = image.resize((40, 30), Image.Resampling.BICUBIC, (20, 20, 100, 90))
-    assert gap(frame.view((40, 30), "bicubic"), expected).max() == 0
+    expected = image.resize((40, 30), Image.Resampling.LANCZOS, (20, 20, 100, 90))
+    assert gap(frame.view((40, 30), "lanczos"), expected).max() == 0
     assert replace(frame, box=Box(0.9999, 0, 1, 0.0001)).pixels.shape == (1, 1, 3)
     with pytest.raises(ConfigError, match="at least 1"):
         frame.view((0, 4))

@@ -1,0 +1,62 @@
+"""Images a second from the command line, beside each peer."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmark.measure import Command, Measurement, measure
+from benchmark.workloads import WORKLOADS
+from edgeinfer.models.export import export
+from edgeinfer.models.prepare import prepare
+
+PEERS = ("loop", "spdl", "openvino")
+HEADERS = ("workload", "program", "images/s", "edgeinfer is", "CPU ms", "MB", "agrees with loop")
+EDGEINFER = (sys.executable, "-m", "edgeinfer")
+
+
+def peer_command(peer: str, model: str, source: object, scratch: Path) -> Command:
+    if not (plain := scratch / "plain.onnx").exists():
+        export(model, plain, plain=True)
+    script, crop = Path(__file__).parents[1] / "peers.py", prepare(model).geometry.crop_pct
+    return [sys.executable, script, peer, plain, source, "--crop", crop]
+
+
+def compare(name: str, model: str, photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
+    workload = WORKLOADS[name]
+    source = workload.make(photos, scratch / name)
+    commands = {peer: peer_command(peer, model, source, scratch) for peer in PEERS}
+    commands["edgeinfer"] = [*EDGEINFER, "classify", source, "--model", model, "--format", "jsonl"]
+    runs: dict[str, list[Measurement]] = {program: [] for program in commands}
+    for _ in range(rounds):  # in turns, so that a slow spell of the machine hits all alike
+        for program, command in commands.items():
+            runs[program].append(measure(command, workload.count))
+    for program, own in runs.items():
+        ratios = [a.rate / b.rate for a, b in zip(runs["edgeinfer"], own, strict=True)]
+        yield [
+            name,
+            program,
+            f"{median(run.rate for run in own):.0f}",
+            spread(ratios) if program in PEERS else "",
+            f"{median(run.cpu for run in own) * 1000:.1f}",
+            f"{max(run.memory for run in own) / 1e6:.0f}",
+            _agreement(own[0], runs["loop"][0], ordered=program not in ("spdl", "openvino")),
+        ]
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})"
+
+
+def _agreement(run: Measurement, reference: Measurement, *, ordered: bool) -> str:
+    answers, expected = (list(map(_best_class, each.lines)) for each in (run, reference))
+    if ordered:
+        return f"{sum(a == b for a, b in zip(answers, expected, strict=True)) / len(expected):.1%}"
+    return f"at most {(Counter(answers) & Counter(expected)).total() / len(expected):.1%}"
+
+
+def _best_class(line: bytes) -> int:
+    answer = json.loads(line)
+    return int(answer["top"][0]["index"] if isinstance(answer, dict) else answer)
