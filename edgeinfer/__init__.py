@@ -1,12 +1,15 @@
 """Image classification pipelines for edge devices."""
 
 from edgeinfer.errors import (
+    ClosedError,
     ConfigError,
     DeviceError,
+    DeviceLostError,
     EdgeInferError,
     InputError,
     MissingExtraError,
     ModelError,
+    StateLostError,
 )
 from edgeinfer.models.card import Card
 from edgeinfer.models.classifier import Classifier
@@ -22,8 +25,10 @@ __all__ = [
     "Box",
     "Card",
     "Classifier",
+    "ClosedError",
     "ConfigError",
     "DeviceError",
+    "DeviceLostError",
     "EdgeInferError",
     "Frame",
     "Guess",
@@ -38,6 +43,7 @@ __all__ = [
     "Run",
     "Stage",
     "StageStats",
+    "StateLostError",
     "Stream",
     "classify",
     "csv",

@@ -29,6 +29,18 @@ class DeviceError(EdgeInferError):
     """The hardware that was asked for is absent or unusable."""
 
 
+class DeviceLostError(DeviceError):
+    """The device was reset, hung or crashed during a call. The same call may be tried again."""
+
+
+class StateLostError(EdgeInferError):
+    """A sequence cannot be continued, because its state is gone."""
+
+
+class ClosedError(EdgeInferError):
+    """A predictor was used after `close`."""
+
+
 class MissingExtraError(EdgeInferError, ImportError):
     """An optional dependency is not installed."""
 

@@ -38,5 +38,5 @@ def classify(
     )
     if output.verbose:
         show_stats(stats)
-    say(f"{tally} on {classifier.predictor.provider}")
+    say(f"{tally} on {classifier.predictor.placement}")
     return SOME_FAILED if tally.failed else 0

@@ -1,12 +1,13 @@
 """The options that commands share."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from edgeinfer.errors import ConfigError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.models.hub import DEFAULT_MODEL
 
@@ -33,10 +34,25 @@ class ModelOptions:
 class HardwareOptions:
     mode: str = "auto"
     """A hardware mode by name or number, such as cpu, cpu_2_thread or gpu."""
+    device_id: int | None = None
+    """Which device, where the mode has several."""
+    provider_option: list[str] | None = None
+    """KEY=VALUE for the ONNX Runtime provider. It can be given several times."""
+    allow_emulation: bool = False
+    """Count simulators and software adapters as devices."""
+    cpu_fallback: bool = False
+    """Use the CPU while the device is absent or keeps failing."""
+    isolate: bool = False
+    """Run the model in a worker process, which is replaced if it hangs or crashes."""
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"mode": self.mode}
+        """As keyword arguments for a `Classifier` or a `Predictor`."""
+        settings = asdict(self)
+        pairs = [option.split("=", 1) for option in settings.pop("provider_option") or ()]
+        if wrong := [pair[0] for pair in pairs if len(pair) == 1]:
+            raise ConfigError(f"--provider-option takes KEY=VALUE, not {wrong[0]!r}")
+        return settings | {"provider_options": dict(pairs)}
 
 
 @Parameter(name="*", group="Output")
@@ -50,10 +66,14 @@ class OutputOptions:
     """Log what happens, and end with each stage's counts and times."""
 
 
-def load_classifier(
-    model: ModelOptions, hardware: HardwareOptions, output: OutputOptions
-) -> Classifier:
-    if output.verbose:
+def show_logs(verbose: bool) -> None:
+    if verbose:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("edgeinfer").setLevel(logging.DEBUG)
+
+
+def load_classifier(
+    model: ModelOptions, hardware: HardwareOptions, output: OutputOptions = OutputOptions()
+) -> Classifier:
+    show_logs(output.verbose)
     return Classifier(model.model, **model.overrides, **hardware.settings, top=output.top)

@@ -28,8 +28,10 @@ def read_structure(path: Path) -> onnx.ModelProto:
     return model
 
 
-def read_model(path: Path) -> onnx.ModelProto:
-    """The model with all its weights inside."""
+def read_model(path: Path | bytes) -> onnx.ModelProto:
+    """The model with all its weights inside. Bytes are a file's content, known to be good."""
+    if isinstance(path, bytes):
+        return onnx.load_model_from_string(path)
     model = read_structure(path)
     try:
         if sum(file.stat().st_size for file in external_files(model, path)) > _LARGEST_FILE:

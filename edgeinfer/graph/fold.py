@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from edgeinfer.graph.draft import Draft
+from edgeinfer.graph.edits import freeze_initializers
 from edgeinfer.graph.files import NEWEST_IR_VERSION
 from edgeinfer.graph.wiring import Wiring
 
@@ -94,11 +95,7 @@ def _modernized(original: onnx.ModelProto) -> onnx.ModelProto:
     if _opset(model) < _DEQUANTIZE_OPSET:
         with suppress(RuntimeError, onnx.version_converter.ConvertError):
             model = onnx.version_converter.convert_version(model, _DEQUANTIZE_OPSET)
-    # Weights that are listed as inputs may be replaced at run time, which bars most optimisations.
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in weights]
-    del model.graph.input[:]
-    model.graph.input.extend(inputs)
+    model = freeze_initializers(model)
     model.ir_version = min(max(model.ir_version, _OLDEST_IR_VERSION), NEWEST_IR_VERSION)
     return model
 

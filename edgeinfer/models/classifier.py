@@ -1,18 +1,20 @@
 """`Classifier`: a model with its preprocessing and labels. Images in, predictions out."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgeinfer import vision
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.models.prepare import CardLike, LabelsLike, StrPath, prepare
+from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
-from edgeinfer.runtime.predictor import Predictor
+from edgeinfer.runtime.predictor import Predictor, retrying
+from edgeinfer.runtime.tensors import Array, RawBuffer, as_tensor
 from edgeinfer.vision import Frame, ImageLike, Origin, Prediction
 from edgeinfer.vision.scores import Scores
 
@@ -31,58 +33,94 @@ class Classifier:
         labels: LabelsLike | None = None,
         preset: str | None = None,
         card: CardLike | None = None,
-        mode: HardwareMode | int | str = HardwareMode.AUTO,
         top: int = 5,
+        mode: HardwareMode | int | str = HardwareMode.AUTO,
         streams: int | None = None,
+        batch_size: int | None = None,
+        **hardware: Unpack[HardwareSettings],
     ) -> None:
-        if top < 1:
-            raise ConfigError(f"top must be at least 1, not {top}")
+        for name, value in ("top", top), ("batch_size", batch_size):
+            if value is not None and value < 1:
+                raise ConfigError(f"{name} must be at least 1, not {value}")
         mode = HardwareMode.parse(mode)  # before any download
+        self.spec = spec = prepare(model, labels=labels, preset=preset, card=card)
+        if batch_size and spec.batch not in (None, batch_size):
+            raise ConfigError(f"{spec.name}: its batch size is fixed at {spec.batch}")
         self.top = top
-        self.spec = prepare(model, labels=labels, preset=preset, card=card)
-        self.labels = self.spec.scoring.labels
-        self.batch_size = self.spec.batch or 1
-        self.predictor = Predictor(self.spec.graph, mode, streams=streams)
-        self._streams_are_chosen = streams is not None
+        self.labels = spec.scoring.labels
+        self.batch_size = spec.batch or batch_size or 1
+        self._load = partial(Predictor, mode=mode, exact=False, name=spec.name, **hardware)
+        shape = (self.batch_size, *vision.input_shape(spec.geometry, spec.encoding))
+        # Declaring a shape costs a warm-up, which one image at a time does not need.
+        is_plain = self.batch_size == 1 and spec.graph != spec.path
+        shapes = None if is_plain else {spec.input: shape}
+        self.predictor = self._load(spec.graph, streams=streams, max_shapes=shapes)
+        self._may_run_alone = streams is None
 
     def __call__(self, image: ImageLike) -> Prediction:
         frame = Frame.of(image)
-        [scores] = self._infer(self._lone_predictor, [self.preprocess(frame)])
+        [scores] = self._scores(self.predictor, [self.preprocess(frame)], self._may_run_alone)
         return self.top_k(scores, frame.origin)
-
-    def __repr__(self) -> str:
-        return f"<Classifier {self.spec.name!r} on {self.predictor.provider}>"
 
     def decode(self, image: ImageLike) -> Frame:
         """Decode at the smallest scale that this model needs."""
         return vision.decode(image, self.spec.geometry)
 
-    def preprocess(self, image: ImageLike) -> NDArray[Any]:
+    def preprocess(self, image: ImageLike) -> Array:
         """One input for `infer`."""
         return vision.preprocess(Frame.of(image), self.spec.geometry, self.spec.encoding)
 
-    def infer(self, tensors: Sequence[NDArray[Any]]) -> Scores:
+    def infer(self, tensors: Sequence[Array]) -> Scores:
         """The probability of every class, with a row for each of any number of inputs."""
-        return self._infer(self.predictor, tensors)
+        return self._scores(self.predictor, tensors)
 
     def top_k(self, scores: Scores, origin: Origin) -> Prediction:
         """The prediction for one row of `infer`."""
         return vision.top_k(scores, self.labels, origin, self.top)
 
-    @cached_property
-    def _lone_predictor(self) -> Predictor:
-        """Streams serve a flow of images best, but a lone one is quickest on all the threads."""
-        if self._streams_are_chosen or self.predictor.streams == 1:
-            return self.predictor
-        return Predictor(self.spec.graph, self.predictor.mode)
+    def classify_raw(self, tensors: "Array | RawBuffer") -> list[Prediction]:
+        """A prediction for each of the inputs in a buffer, prepared as the model's file wants."""
+        predictor, spec = self._raw_predictor, self.spec
+        shape = (None, *vision.input_shape(spec.geometry, spec.model_encoding))
+        batch = as_tensor(tensors, replace(predictor.inputs[spec.input], shape=shape))
+        rows = self._scores(predictor, list(batch) if batch.ndim == len(shape) else [batch])
+        return [self.top_k(row, Origin("<tensor>", number)) for number, row in enumerate(rows)]
 
-    def _infer(self, predictor: Predictor, tensors: Sequence[NDArray[Any]]) -> Scores:
-        spec, size = self.spec, self.spec.batch or len(tensors)
-        if size == len(tensors) == 1:  # the usual case needs no copy
-            batches = [tensors[0][None]]
-        else:
-            padded = [*tensors, *[tensors[-1]] * (-len(tensors) % size)]
-            batches = np.split(np.stack(padded), len(padded) // size)
-        outputs = [predictor.run({spec.input: one}, [spec.output])[spec.output] for one in batches]
-        rows = np.concatenate([output.reshape(size, -1) for output in outputs])
-        return vision.probabilities(rows[: len(tensors)], spec.scoring)
+    def close(self) -> None:
+        self.predictor.close()
+        if raw := vars(self).get("_raw_predictor"):
+            raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Classifier of {len(self.labels)} classes: {self.predictor!r}>"
+
+    @cached_property
+    def _raw_predictor(self) -> Predictor:
+        spec = self.spec
+        if spec.graph == spec.path:
+            return self.predictor
+        shape = (self.batch_size, *vision.input_shape(spec.geometry, spec.model_encoding))
+        return self._load(spec.path, max_shapes={spec.input: shape})
+
+    def _scores(
+        self, predictor: Predictor, tensors: Sequence[Array], alone: bool = False
+    ) -> Scores:
+        rows = []
+        for start in range(0, len(tensors), self.batch_size):
+            part = tensors[start : start + self.batch_size]
+            batch = part[0][None] if len(part) == 1 else np.stack(part)
+            rows.append(retrying(partial(self._run, predictor, batch, alone)))
+        return vision.probabilities(np.concatenate(rows), self.spec.scoring)
+
+    def _run(self, predictor: Predictor, batch: Array, alone: bool) -> Array:
+        spec = self.spec
+        fixed = predictor.inputs[spec.input].shape[0]  # by the model, or by its present device
+        size = fixed if isinstance(fixed, int) and fixed != len(batch) else None
+        outputs = predictor.run({spec.input: batch}, [spec.output], batch_size=size, alone=alone)
+        return outputs[spec.output].reshape(len(batch), -1)

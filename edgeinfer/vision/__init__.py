@@ -7,7 +7,7 @@ from edgeinfer.vision.origin import Box, Origin
 from edgeinfer.vision.pictures import Picture
 from edgeinfer.vision.scores import Guess, Prediction, probabilities, top_k
 from edgeinfer.vision.specs import Encoding, Geometry, Quantization, Scoring
-from edgeinfer.vision.tensors import decode, preprocess
+from edgeinfer.vision.tensors import decode, input_shape, preprocess
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -23,6 +23,7 @@ __all__ = [
     "Quantization",
     "Scoring",
     "decode",
+    "input_shape",
     "labels_from",
     "preprocess",
     "probabilities",

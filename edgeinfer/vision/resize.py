@@ -10,6 +10,7 @@ from edgeinfer.vision.orientation import PixelBox, Size
 from edgeinfer.vision.specs import Interpolation
 
 _REDUCING_GAP = 3.0  # a huge image is first averaged in blocks, down to this many times the size
+_LEAST_REDUCTION = 1.25  # below it pic-scale cuts its filter noticeably short
 _REACH = 2  # of the bicubic filter, in output pixels
 _WIDEST_MARGIN = 32
 _TOLERANCE = 0.03  # of an output pixel. Rounding to whole pixels changes 1% of top-1 answers
@@ -45,7 +46,7 @@ def resize(
 def _whole_edges(box: PixelBox, size: Size, limits: Size) -> tuple[_Edge, ...] | None:
     left, top, right, bottom = box
     across, down = (right - left) / size[0], (bottom - top) / size[1]
-    if not 1 < min(across, down) <= max(across, down) < 2 * _REDUCING_GAP:
+    if not _LEAST_REDUCTION <= min(across, down) <= max(across, down) < 2 * _REDUCING_GAP:
         return None
     edges = map(_whole_edge, box, (-across, -down, across, down), limits * 2)
     found = tuple(filter(None, edges))

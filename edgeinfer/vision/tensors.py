@@ -41,6 +41,12 @@ def preprocess(frame: Frame, geometry: Geometry, encoding: Encoding = _RGB_BYTES
     return np.ascontiguousarray(pixels if encoding == _RGB_BYTES else _encode(pixels, encoding))
 
 
+def input_shape(geometry: Geometry, encoding: Encoding) -> tuple[int, int, int]:
+    """Of what `preprocess` returns."""
+    channels, plane = 1 if encoding.color == "grey" else 3, (geometry.height, geometry.width)
+    return (channels, *plane) if encoding.layout == "nchw" else (*plane, channels)
+
+
 def _add_bars(pixels: Pixels, geometry: Geometry) -> Pixels:
     height, width, _ = pixels.shape
     top, left = (geometry.height - height) // 2, (geometry.width - width) // 2

@@ -48,3 +48,16 @@ def test_threads_can_share_a_classifier(color_model):
     with ThreadPoolExecutor(4) as pool:
         predictions = pool.map(ei.Classifier(color_model), [RED, GREEN, BLUE] * 20)
     assert [prediction.top[0].index for prediction in predictions] == [0, 1, 2] * 20
+
+
+@pytest.mark.parametrize(("dtype", "full"), [("float32", 1), ("uint8", 255)])
+@pytest.mark.parametrize("batch_size", [None, 2])
+def test_raw_buffers_hold_the_models_own_tensors(tmp_path, dtype, full, batch_size):
+    stored = (1 / 255, 0) if dtype == "uint8" else None
+    path = tiny_models.save_classifier(tmp_path / "m.onnx", dtype=dtype, input_quantization=stored)
+    model = ei.Classifier(path, batch_size=batch_size)
+    tensors = (np.eye(3)[[2, 0, 1], :, None, None] * np.full((8, 8), full)).astype(dtype)
+    for given in tensors, tensors.tobytes():
+        predictions = model.classify_raw(given)
+        assert [p.top[0].label for p in predictions] == ["blue", "red", "green"]
+    assert np.allclose(predictions[0].scores, model(BLUE).scores)

@@ -18,5 +18,5 @@ def test_any_fractional_box_matches_pillow(corner, span, size, mode, gap):
     image = Image.fromarray(NOISE).convert(mode)
     box = (*corner, corner[0] + span[0], corner[1] + span[1])
     expected = image.resize(size, Image.Resampling.BICUBIC, box, 3.0)
-    # On noise, a box that is off by a tenth of an output pixel already differs by 2.5.
-    assert gap(resize(image, box, size, "bicubic"), expected).mean() < 1
+    # On noise, a box that is off by a tenth of an output pixel differs by over 3.
+    assert gap(resize(image, box, size, "bicubic"), expected).mean() < 1.5

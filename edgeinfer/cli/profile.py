@@ -1,0 +1,116 @@
+import itertools
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from cyclopts import Parameter, validators
+
+from edgeinfer.cli.demo import PHOTOS
+from edgeinfer.cli.options import HardwareOptions, ModelOptions, load_classifier
+from edgeinfer.cli.terminal import say, show_table
+from edgeinfer.errors import ConfigError
+from edgeinfer.models.hub import locate
+from edgeinfer.runtime.predictor import Predictor
+from edgeinfer.sources.files import find_images
+
+T = TypeVar("T")
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=1000))]
+
+
+def profile(
+    *inputs: Annotated[str, Parameter(name="INPUT")],
+    output: Annotated[Path, Parameter(alias="-o")] = Path("trace.json"),
+    runs: Count = 30,
+    layers: Count = 10,
+    zeros: bool = False,
+    model: ModelOptions = ModelOptions(),
+    hardware: HardwareOptions = HardwareOptions(),
+) -> None:
+    """Time each stage and each layer, and write both to one Chrome or Perfetto trace.
+
+    Parameters
+    ----------
+    inputs
+        Images, folders or patterns to time with. By default the demo's photos.
+    output
+        Where to write the trace.
+    runs
+        How many images to time, one after the other.
+    layers
+        How many of the costliest layers to show.
+    zeros
+        Feed zeros instead of images, for a model that is not a classifier.
+    """
+    stages = _Stages()
+    predictor, run_once = (
+        _with_zeros(model, hardware, stages)
+        if zeros
+        else _with_images(inputs, model, hardware, stages)
+    )
+    predictor.start_profiling(predictor.name, {"device": predictor.placement, "runs": runs})
+    run_once()  # the first run allocates, so it is left out
+    stages.events.clear()
+    for _ in range(runs):
+        run_once()
+    recorded = predictor.end_profiling()
+    start = stages.events[0]["ts"]
+    recorded.events[:] = stages.events + [e for e in recorded.events if e["ts"] >= start]
+    recorded.save(output)
+
+    seconds: Counter[str] = Counter()
+    for event in stages.events:
+        seconds[event["name"]] += event["dur"] / 1e6
+
+    def cost(part: float) -> tuple[str, str]:
+        return f"{part / runs * 1000:.3f}", f"{part / seconds.total():.1%}"
+
+    show_table(
+        ((name, *cost(part)) for name, part in seconds.most_common()), ["stage", "ms", "share"]
+    )
+    print()
+    rows = ((*layer[:3], *cost(layer.seconds)) for layer in recorded.layers()[:layers])
+    show_table(rows, ["layer", "operator", "provider", "ms", "share"])
+    say(f"{runs} runs on {predictor.placement}; wrote {output}")
+
+
+class _Stages:
+    """Times calls as trace events, on the clock of ONNX Runtime's."""
+
+    def __init__(self) -> None:
+        self.events: list[dict[str, Any]] = []
+
+    def time(self, name: str, function: Callable[..., T], *arguments: object) -> T:
+        start = time.time_ns() // 1000
+        result = function(*arguments)
+        span = {"ph": "X", "ts": start, "dur": time.time_ns() // 1000 - start}
+        self.events.append({"cat": "Stage", "name": name, "pid": os.getpid(), "tid": 0, **span})
+        return result
+
+
+def _with_images(
+    inputs: tuple[str, ...], model: ModelOptions, hardware: HardwareOptions, stages: _Stages
+) -> tuple[Predictor, Callable[[], object]]:
+    found = [path for name in inputs or [str(PHOTOS)] for path in find_images(name)]
+    if not found:
+        raise ConfigError(f"no images in {', '.join(inputs)}")
+    paths, classifier = itertools.cycle(found), load_classifier(model, hardware)
+
+    def run_once() -> None:
+        frame = stages.time("decode", classifier.decode, next(paths))
+        tensor = stages.time("preprocess", classifier.preprocess, frame)
+        [scores] = stages.time("infer", classifier.infer, [tensor])
+        stages.time("top_k", classifier.top_k, scores, frame.origin)
+
+    return classifier.predictor, run_once
+
+
+def _with_zeros(
+    model: ModelOptions, hardware: HardwareOptions, stages: _Stages
+) -> tuple[Predictor, Callable[[], object]]:
+    predictor = Predictor(locate(model.model), **hardware.settings)
+    feeds = {name: np.zeros(x.resolved_shape(), x.dtype) for name, x in predictor.inputs.items()}
+    return predictor, lambda: stages.time("infer", predictor.run, feeds)
