@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
 from edgeinfer.errors import InputError
+from edgeinfer.steps.events import Event, Status
 from edgeinfer.stream import stage
 from edgeinfer.vision import Prediction
 
-Result: TypeAlias = Prediction | InputError
+Result: TypeAlias = Prediction | Event | Status | InputError
 Target: TypeAlias = str | os.PathLike[str] | TextIO | None
 
 
@@ -22,16 +23,22 @@ def record(result: Result) -> dict[str, Any]:
     """A result as plain data. Fields that do not apply to it are left out."""
     if isinstance(result, InputError):
         return {"source": result.source, "error": result.cause}
-    fields = {
-        "source": result.source,
-        "region": result.region,
-        "frame": result.number,
-        "time": result.captured_at and _iso_time(result.captured_at),
-        "top": [
-            {"index": guess.index, "label": guess.label, "score": float(f"{guess.score:.6g}")}
+    fields: dict[str, Any] = {"source": result.source}
+    if isinstance(result, Status):
+        state = "online" if result.online else "offline"
+        fields |= {"time": _iso_time(result.time), "status": state, "cause": result.cause}
+    else:
+        fields |= {"region": result.region, "frame": result.number}
+        fields |= {"time": result.captured_at and _iso_time(result.captured_at)}
+        if isinstance(result, Event):
+            fields |= {"id": result.id, "label": result.label, "previous": result.previous}
+            fields |= {"score": _short(result.score)}
+        else:
+            fields |= {"reused": result.reused if result.origin.live or result.reused else None}
+        fields["top"] = [
+            {"index": guess.index, "label": guess.label, "score": _short(guess.score)}
             for guess in result.top
-        ],
-    }
+        ]
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -52,7 +59,7 @@ def csv(target: Target = None, *, top: int = 5) -> Iterator[Callable[[Result], N
     """Write a row for each result, with a pair of columns for each of the `top` best classes."""
     ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
     guesses = [f"{column}{rank}" for rank in ranks for column in ("label", "score")]
-    columns = ["source", *guesses, "region", "frame", "time", "error"]
+    columns = ["source", *guesses, "region", "frame", "time", "reused", "previous", "error"]
     with _opened(target) as file:
         writer = csv_module.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         if not (isinstance(target, str | os.PathLike) and file.tell()):
@@ -61,7 +68,8 @@ def csv(target: Target = None, *, top: int = 5) -> Iterator[Callable[[Result], N
         def write(result: Result) -> None:
             row = record(result)
             for rank, guess in zip(ranks, row.pop("top", ()), strict=False):
-                row |= {f"label{rank}": guess["label"], f"score{rank}": guess["score"]}
+                # An event has its own label, which may be "unknown".
+                row = {f"label{rank}": guess["label"], f"score{rank}": guess["score"]} | row
             writer.writerow({column: _inert(value) for column, value in row.items()})
             file.flush()
 
@@ -84,3 +92,7 @@ def _inert(value: object) -> object:
 
 def _iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def _short(score: float) -> float:
+    return float(f"{score:.6g}")

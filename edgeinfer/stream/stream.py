@@ -119,13 +119,23 @@ class Stream(Generic[T_co]):
 
     @overload
     def catch(
-        self, errors: type[E] | tuple[type[E], ...], *, do: Function[E, object] | None = None
+        self,
+        errors: type[E] | tuple[type[E], ...],
+        *,
+        do: Function[E, object] | None = None,
+        inline: bool = False,
     ) -> "Stream[T_co]": ...
     @overload
     def catch(
-        self, errors: type[E] | tuple[type[E], ...], *, replace: Function[E, U]
+        self,
+        errors: type[E] | tuple[type[E], ...],
+        *,
+        replace: Function[E, U],
+        inline: bool = False,
     ) -> "Stream[T_co | U]": ...
-    def catch(self, errors: Errors, *, do: Any = None, replace: Any = None) -> "Stream[Any]":
+    def catch(
+        self, errors: Errors, *, do: Any = None, replace: Any = None, inline: bool = False
+    ) -> "Stream[Any]":
         """Handle the items that failed with one of `errors` in any step before this one.
 
         With `replace`, what it returns for the error takes the item's place. Otherwise the item
@@ -137,7 +147,7 @@ class Stream(Generic[T_co]):
         if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
             raise ConfigError(f"catch takes an exception class or a tuple of them, not {errors!r}")
         handler = replace or do or (_log_on_loop if self._node.on_loop else _log)
-        return self._step("replace" if replace else "skip", handler, 1, False, "catch", errors)
+        return self._step("replace" if replace else "skip", handler, 1, inline, "catch", errors)
 
     def batch(self, size: int, *, within: float = math.inf) -> "Stream[list[T_co]]":
         """Group values into lists of `size`, or fewer once the first has waited `within` s."""

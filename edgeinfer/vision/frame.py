@@ -25,7 +25,8 @@ class Frame(HasOrigin):
     picture: Picture
     origin: Origin
     box: Box | None = None
-    unchanged: bool = False
+    scene: int | None = None  # from `gate`: shared by the frames that look the same
+    unchanged: bool = False  # it is not the first of its scene
 
     @staticmethod
     def of(image: "ImageLike", source: str | None = None) -> "Frame":

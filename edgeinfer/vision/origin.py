@@ -22,6 +22,9 @@ class Box:
             raise ConfigError(f"{self}: needs left < right and top < bottom")
 
 
+WHOLE = Box(0, 0, 1, 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     """What identifies a frame, and later its prediction."""
@@ -31,6 +34,18 @@ class Origin:
     captured_at: float | None = None  # wall clock, for records
     timestamp: float | None = None  # monotonic or media seconds, for intervals
     region: str | None = None
+    folder: str | None = None  # for a file that is one of a series
+    live: bool = False  # more will come, so a frame that cannot be decoded is only skipped
+
+    @property
+    def feed(self) -> str:
+        """The camera, video or folder that it is one frame of."""
+        return self.folder or self.source
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """The same for all the frames that show one place over time."""
+        return self.feed, self.region
 
 
 class HasOrigin:

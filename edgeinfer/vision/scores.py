@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeinfer.errors import ConfigError, InputError, ModelError
+from edgeinfer.vision.frame import Frame
 from edgeinfer.vision.origin import HasOrigin, Origin
 from edgeinfer.vision.specs import Scoring
 
@@ -32,7 +33,8 @@ class Prediction(HasOrigin):
     scores: Scores  # of every class, in the order of `labels`
     labels: tuple[str, ...]
     top: tuple[Guess, ...]  # best first
-    reused: bool = False
+    reused: bool = False  # `gate` found the frame unchanged, so this is an earlier answer
+    frame: Frame | None = None  # only with `classify(keep_frames=True)`
 
     def __str__(self) -> str:
         escaped = (guess.label.replace("\\", r"\\").replace("|", r"\|") for guess in self.top)
