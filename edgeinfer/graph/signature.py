@@ -2,6 +2,13 @@
 
 from msgspec import Struct
 
+CARD_KEY = "edgeinfer.card"  # in a model's metadata
+
+# What `recurrent.expose_state` adds to a graph.
+STATE_PREFIX, STATE_OUTPUT_SUFFIX = "edgeinfer.state.", ".next"
+RESET_INPUT = "edgeinfer.reset"
+READS_PADDING = "edgeinfer.reads_padding"  # in the metadata, if a node has no sequence_lens
+
 
 class Port(Struct, frozen=True):
     """One input or output of a graph."""

@@ -9,11 +9,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from edgeinfer.errors import ConfigError, ModelError
+from edgeinfer.graph.signature import CARD_KEY
 from edgeinfer.vision.labels import MAX_LABEL_BYTES, labels_from
 from edgeinfer.vision.specs import Color, CropMode, Interpolation, Layout, Quantization
 
 CARD_VERSION = 1
-METADATA_KEY = "edgeinfer.card"
+METADATA_KEY = CARD_KEY
 
 _Side = Annotated[int, Meta(ge=1, le=8192)]
 _Byte = Annotated[int, Meta(ge=0, le=255)]
@@ -43,6 +44,8 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     output_quantization: Quantization | None = None
     labels: tuple[str, ...] | None = None
     label_offset: Literal[-1, 0, 1] | None = None  # the output that the first label names
+
+    state: dict[str, str] | None = None  # a recurrent model's inputs, each with its output
 
     def __post_init__(self) -> None:
         if not all(abs(value) <= 4 for value in (*(self.mean or ()), *(self.std or ()))):

@@ -27,3 +27,9 @@ def flatten(model: "ModelProto") -> "ModelProto":
     from onnx.inliner import inline_local_functions
 
     return inline_local_functions(model)
+
+
+def expose_state(model: "ModelProto") -> "ModelProto":
+    from edgeinfer.graph import recurrent
+
+    return recurrent.expose_state(flatten(model) if model.functions else model)

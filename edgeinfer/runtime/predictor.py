@@ -2,10 +2,12 @@
 
 import copy
 import os
+import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack
@@ -15,26 +17,20 @@ from edgeinfer.errors import ClosedError, ConfigError, DeviceLostError, InputErr
 from edgeinfer.runtime import edits, tracing
 from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.runtime.devices import CPU, Device
+from edgeinfer.runtime.feeds import Inputs, check_feeds
 from edgeinfer.runtime.hardware import Hardware, HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
 from edgeinfer.runtime.profile import Profile
-from edgeinfer.runtime.session import Facts, Plan
+from edgeinfer.runtime.sequences import Keys, Resets, Sequences, refuse_padding
+from edgeinfer.runtime.session import Edit, Facts, Plan
 from edgeinfer.runtime.supervisor import LOSSES_BEFORE_FALLBACK, Supervisor, Variant
-from edgeinfer.runtime.tensors import (
-    Array,
-    RawBuffer,
-    TensorInfo,
-    as_tensor,
-    check_buffer,
-    check_shape,
-    pad_batch,
-)
+from edgeinfer.runtime.tensors import Array, TensorInfo, check_buffer
 
 T = TypeVar("T")
-Inputs: TypeAlias = Mapping[str, "Array | RawBuffer"]
 Outputs: TypeAlias = dict[str, Array]
 
 _RETRY_PAUSE = 0.1
+_OPENING = threading.Lock()
 
 
 class Predictor:
@@ -43,6 +39,7 @@ class Predictor:
     Up to `streams` calls run at once and divide the mode's threads; None is a stream a thread.
     `max_shapes` declares the largest shape of inputs: it is warmed up now, and enforced.
     With `exact=False` a device may use its faster, coarser floats.
+    `state` maps each input that holds a sequence's state to the output that holds its next value.
     """
 
     profile: Profile | None  # the last one that was ended
@@ -50,6 +47,7 @@ class Predictor:
     _open: Supervisor | None
     _sharers: "WeakSet[Predictor]"  # the open predictors on that supervisor
     _views: dict[Hashable, Outputs]
+    _sequences: Sequences | None  # made on first use: a plain run must not depend on a card
 
     def __init__(
         self,
@@ -59,6 +57,7 @@ class Predictor:
         streams: int | None = 1,
         max_shapes: Mapping[str, Sequence[int]] | None = None,
         exact: bool = True,
+        state: Mapping[str, str] | None = None,
         name: str | None = None,
         **hardware: Unpack[HardwareSettings],
     ) -> None:
@@ -76,6 +75,9 @@ class Predictor:
             exact=exact,
         )
         self._attach(Supervisor(self.name, plan, Hardware(self.mode, **hardware)), WeakSet())
+        self._state = None if state is None else dict(state)
+        if state:
+            self._open_sequences()  # wrong names fail now
 
     @property
     def inputs(self) -> Mapping[str, TensorInfo]:
@@ -136,6 +138,8 @@ class Predictor:
         inputs: Inputs,
         outputs: Sequence[str] | None = None,
         *,
+        key: Keys = None,
+        reset: Resets = False,
         batch_size: int | None = None,
         into: Mapping[str, Array] | None = None,
         view: bool = False,
@@ -143,6 +147,8 @@ class Predictor:
     ) -> Outputs:
         """The named `outputs`, which may be inner layers; by default all the model's tensors.
 
+        key: continue the sequence of this name, or of a list with one for each in the batch.
+        reset: begin the sequence anew, as its first piece must. One flag, or one for each key.
         batch_size: pad shorter input to this many rows, and cut the padding off the outputs.
         into: arrays of the caller's to write outputs into.
         view: write into this predictor's own arrays, which the next such call overwrites.
@@ -150,16 +156,27 @@ class Predictor:
         """
         supervisor = self._supervisor
         with tracing.span("predict", model=self.name, provider=supervisor.plan.device.provider):
-            variant, facts, names = self._select(outputs or (into and list(into)), alone)
-            feeds, rows = self._feeds(inputs, facts, batch_size)
-            if view:
-                results = self._run_into_own(variant, names, feeds)
+            sequences = None if key is None else self._open_sequences()
+            if sequences and batch_size is not None:
+                raise ConfigError("batch_size cannot pad sequences: give a key for every row")
+            if not sequences and reset is not False:
+                raise ConfigError("reset needs the key of a sequence")
+            needed = (edits.expose_state,) if sequences and not sequences.pairs else ()
+            variant, facts, names = self._select(outputs or (into and list(into)), alone, needed)
+            carried = sequences.carried(facts) if sequences else ()
+            feeds, rows = check_feeds(
+                inputs, facts, supervisor.plan.max_shapes, batch_size, carried
+            )
+            for name, buffer in (into or {}).items():
+                if name not in names:
+                    raise InputError(name, f"is in `into`, but the outputs are {names}")
+                check_buffer(buffer, facts.outputs[name])
+            run = self._run_into_own if view else partial(self._run, into=into or {})
+            if sequences:
+                refuse_padding(inputs, feeds, facts)
+                results = sequences.advance(key, reset, facts, names, feeds, partial(run, variant))
             else:
-                for name, buffer in (into or {}).items():
-                    if name not in names:
-                        raise InputError(name, f"is in `into`, but the outputs are {names}")
-                    check_buffer(buffer, facts.outputs[name])
-                results = self._run(variant, names, feeds, into or {})
+                results = run(variant, names, feeds)
             with tracing.span("read_output", model=self.name):
                 if rows != batch_size:
                     results = [x[:rows] if x.shape[:1] == (batch_size,) else x for x in results]
@@ -211,6 +228,7 @@ class Predictor:
         supervisor, self._open = self._open, None
         self._sharers.discard(self)
         self._views.clear()
+        self._sequences = None
         if supervisor and not self._sharers:
             supervisor.close()
 
@@ -234,6 +252,7 @@ class Predictor:
         self._sharers = sharers
         sharers.add(self)
         self._views = {}
+        self._sequences = None
         self._recording = None
         self.profile = None
         self._deal_turns()
@@ -244,41 +263,31 @@ class Predictor:
             turns.put(None)
         self._turns = turns
 
-    def _select(self, wanted: Any, alone: bool) -> tuple[Variant, Facts, list[str]]:
+    def _open_sequences(self) -> Sequences:
+        with _OPENING:
+            if self._sequences is None:
+                self._sequences = Sequences(self.name, self._state, self._supervisor.facts)
+            return self._sequences
+
+    def _select(
+        self, wanted: Any, alone: bool, needed: tuple[Edit, ...]
+    ) -> tuple[Variant, Facts, list[str]]:
         """The form of the model that has these outputs."""
-        variant, facts = Variant(alone=alone), self._supervisor.facts
+        facts = self._supervisor.facts
         if not wanted:
             wanted = [name for name, info in facts.outputs.items() if info.dtype is not None]
         names = (
             [wanted] if isinstance(wanted, str) else list(dict.fromkeys(wanted or facts.outputs))
         )
         if layers := frozenset(names).difference(facts.outputs):
-            variant = Variant((edits.Expose(layers),), alone)
+            needed = (edits.Expose(layers), *needed)
+        variant = Variant(needed, alone)
+        if needed:
             facts = self._supervisor.session(variant).facts
         for name in names:
             if facts.outputs[name].dtype is None:
                 raise InputError(name, f"is {facts.outputs[name]}: expected a NumPy tensor")
         return variant, facts, names
-
-    def _feeds(
-        self, inputs: Inputs, facts: Facts, batch_size: int | None
-    ) -> tuple[dict[str, Array], int | None]:
-        """The checked inputs, and how many of their rows are not padding."""
-        infos, largest = facts.inputs | facts.optional_inputs, self._supervisor.plan.max_shapes
-        if not isinstance(inputs, Mapping):
-            raise InputError(self.name, f"expected a dict of inputs: {_listed(facts.inputs)}")
-        if wrong := (inputs.keys() - infos.keys()) or (facts.inputs.keys() - inputs.keys()):
-            name = min(map(str, wrong))
-            cause = "is missing" if name in infos else "is not an input"
-            raise InputError(name, f"{cause}: expected {_listed(facts.inputs)}")
-        feeds = {name: as_tensor(x, infos[name], largest.get(name)) for name, x in inputs.items()}
-        rows = None
-        if batch_size is not None:
-            padded, rows = pad_batch({name: feeds[name] for name in facts.inputs}, batch_size)
-            feeds |= padded
-        for name, tensor in feeds.items():
-            check_shape(tensor, infos[name], largest.get(name))
-        return feeds, rows
 
     def _run(
         self, variant: Variant, names: list[str], feeds: Outputs, into: Mapping[str, Array]
@@ -308,7 +317,3 @@ def retrying(call: Callable[[], T]) -> T:
         except DeviceLostError:
             time.sleep(_RETRY_PAUSE * attempt)
     return call()
-
-
-def _listed(infos: Mapping[str, TensorInfo]) -> str:
-    return ", ".join(f"{name} ({info})" for name, info in infos.items())
