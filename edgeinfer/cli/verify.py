@@ -1,0 +1,183 @@
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from edgeinfer.cli import SOME_FAILED
+from edgeinfer.cli.options import HardwareOptions, ModelOptions, load_classifier
+from edgeinfer.cli.terminal import counted, say, show_table
+from edgeinfer.errors import ConfigError
+from edgeinfer.models.hub import locate
+from edgeinfer.runtime.cores import usable_cores
+from edgeinfer.runtime.predictor import Predictor
+from edgeinfer.verify.check import Batches, Report, check
+from edgeinfer.verify.folders import find_sets, set_batches
+from edgeinfer.verify.images import compare_images
+from edgeinfer.verify.lines import DataFile, fields_of
+
+Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))]
+LineNumber = Parameter(validator=validators.Number(gte=0, lte=10**15))
+Rows = list[tuple[str, object]]
+
+
+@Parameter(name="*", group="Data file")
+@dataclass(frozen=True, kw_only=True)
+class LineOptions:
+    truth: Path | None = None
+    """The expected values, one a line."""
+    inputs: str | None = None
+    """The inputs in the order of the fields, with commas between. By default the model's order."""
+    batch_size: Count = 1
+    """The most lines in a batch. A batch never spans two groups."""
+    first: Annotated[int, LineNumber] = 0
+    """The first line to run, from zero. The truth starts there."""
+    last: Annotated[int | None, LineNumber] = None
+    """The last line to run, inclusive."""
+
+
+@Parameter(name="*", group="Check")
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    data: Path | None = None
+    """Lines of group;field;field..., or ONNX test_data_set_N folders (default: by the model)."""
+    output: str | None = None
+    """The output or inner layer to check. By default the first output; all for test folders."""
+    tolerance: float = 1e-4
+    """The largest difference that passes."""
+    repeats: Count = 1
+    """How often each thread goes through the data."""
+    threads: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=256))] = 1
+    """Clones that run at once, each checking all the data."""
+    dump: Path | None = None
+    """A new file for each batch's inputs and outputs, as JSON lines."""
+
+
+def verify(
+    name: str | None = None,
+    /,
+    *,
+    images: Path | None = None,
+    agreement: Annotated[float, Parameter(validator=validators.Number(gte=0, lte=1))] = 0.99,
+    options: CheckOptions = CheckOptions(),
+    lines: LineOptions = LineOptions(),
+    model: ModelOptions = ModelOptions(),
+    hardware: HardwareOptions = HardwareOptions(),
+) -> int:
+    """Check a model's outputs against the truth, or a device's against the CPU's.
+
+    Parameters
+    ----------
+    name
+        The model, as for --model, or a folder that holds model.onnx.
+    images
+        Compare the device with the CPU on this folder. Subfolders may name the classes.
+    agreement
+        With --images, the share of images whose best class must be the CPU's.
+    """
+    name = name or model.model
+    name = str(inner) if (inner := Path(name, "model.onnx")).is_file() else name
+    if images and (options, lines) != (CheckOptions(), LineOptions()):
+        raise ConfigError("--images goes with --agreement and the model and hardware options only")
+    if images:
+        passed, rows = _on_images(images, agreement, replace(model, model=name), hardware)
+    else:
+        passed, rows = _on_tensors(locate(name), options, lines, hardware)
+    show_table([*rows, ("result", "passed" if passed else "FAILED")])
+    return 0 if passed else SOME_FAILED
+
+
+def _on_tensors(
+    path: Path, options: CheckOptions, lines: LineOptions, hardware: HardwareOptions
+) -> tuple[bool, Rows]:
+    if not 0 <= options.tolerance < math.inf:
+        raise ConfigError(f"--tolerance must be a finite number from 0, not {options.tolerance}")
+    with Predictor(path, **hardware.settings) as predictor:
+        batches, checked = _batches(predictor, options.data or path.parent, options, lines)
+        with options.dump.open("xb") if options.dump else nullcontext() as dump:
+            report = check(
+                predictor,
+                batches,
+                tolerance=options.tolerance,
+                repeats=options.repeats,
+                threads=options.threads,
+                dump=dump,
+            )
+        return report.passed, [("device", predictor.placement), ("output", checked), *_rows(report)]
+
+
+def _batches(
+    predictor: Predictor, data: Path, options: CheckOptions, lines: LineOptions
+) -> tuple[Batches, str]:
+    """The data, and the outputs that it checks."""
+    if data.is_dir():
+        if lines != LineOptions():
+            raise ConfigError(
+                "--truth, --inputs, --batch-size, --first and --last need --data FILE"
+            )
+        batches = partial(set_batches, find_sets(data), predictor, options.output)
+        return batches, options.output or ", ".join(predictor.outputs)
+    if lines.truth is None:
+        raise ConfigError(f"{data} is not a folder of test data, and a data file needs --truth")
+    if lines.last is not None and lines.last < lines.first:
+        raise ConfigError(f"--last {lines.last} is before --first {lines.first}")
+    if options.repeats * options.threads > 1 and (data.is_fifo() or lines.truth.is_fifo()):
+        raise ConfigError("a pipe can be read only once: --repeats and --threads need files")
+    order = [name.strip() for name in lines.inputs.split(",")] if lines.inputs else None
+    file = DataFile(
+        data=data,
+        truth=lines.truth,
+        inputs=predictor.inputs,
+        fields=fields_of(predictor.inputs, order),
+        output=options.output or next(iter(predictor.outputs)),
+        batch_size=lines.batch_size,
+        first=lines.first,
+        last=lines.last,
+    )
+    return file.batches, file.output
+
+
+def _rows(report: Report) -> Rows:
+    times = ", ".join(f"p{p} {report.percentile(p) * 1000:g} ms" for p in (50, 90, 99))
+    rows: Rows = [
+        ("latency", f"{times}, of {counted(report.latencies.total(), 'call')}"),
+        ("values", f"{report.values:,} checked, {report.wrong:,} off by over {report.tolerance:g}"),
+    ]
+    if report.values:
+        rows.append(("worst", f"{report.worst:.3g} at {report.worst_at}"))
+    if report.mismatch:
+        rows.append(("mismatch", report.mismatch))
+    return rows
+
+
+def _on_images(
+    folder: Path, least: float, model: ModelOptions, hardware: HardwareOptions
+) -> tuple[bool, Rows]:
+    # Not `cpu` mode, which may be OpenVINO: that could be the very thing under test.
+    plain_cpu = HardwareOptions(mode=f"cpu_{min(usable_cores(), 8)}_thread")
+    with (
+        load_classifier(model, hardware) as device,
+        load_classifier(model, plain_cpu) as cpu,
+    ):
+        tally = compare_images(folder, device, cpu, lambda error: say(f"edgeinfer: {error}"))
+        rows: Rows = [
+            ("device", device.predictor.placement),
+            ("reference", cpu.predictor.placement),
+            ("images", f"{tally.images:,} compared, {tally.failed:,} failed"),
+        ]
+    if tally.images:
+        rows.append(("agreement", _share(tally.agreed, tally.images)))
+        rows.append(("worst", f"{tally.worst:.3g} in a probability, at {tally.worst_at}"))
+    if tally.labelled:
+        rows.append(("accuracy", _share(tally.right, tally.labelled)))
+        rows.append(("on the CPU", _share(tally.reference_right, tally.labelled)))
+    if unknown := tally.unknown_folders:
+        rows.append(("no class", f"{counted(len(unknown), 'subfolder')}, such as {min(unknown)}"))
+    return not tally.failed and tally.agreed / tally.images >= least, rows
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({part / whole:.1%})"

@@ -1,0 +1,113 @@
+"""Reads data and truth files, a line at a time. Messages count lines from 1, as editors do."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeinfer.errors import InputError
+from edgeinfer.runtime.tensors import Array
+
+MAX_LINE = 32 << 20  # characters
+
+
+class Field(NamedTuple):
+    """The input that one field of a line goes to. In `row`, -1 takes any size."""
+
+    name: str
+    dtype: np.dtype[np.generic]
+    row: tuple[int, ...]
+
+
+class Line(NamedTuple):
+    number: int
+    group: str
+    fields: list[Array]
+
+
+def read_data(
+    path: Path, fields: Sequence[Field], first: int = 0, last: int | None = None
+) -> Iterator[Line]:
+    """The lines from `first` to `last`, which count from zero."""
+    count = 0
+    for count, text in islice(_lines(path), None if last is None else last + 1):
+        if count > first and text:
+            try:
+                yield Line(count, *parse_line(text, fields))
+            except ValueError as error:
+                raise InputError(f"{path}, line {count}", str(error)) from error
+    if last is not None and count <= last:
+        raise InputError(str(path), f"has {count:,} lines, so no line {last} counted from zero")
+
+
+def read_truth(path: Path) -> Generator[tuple[int, float], None, None]:
+    """Each value with the number of its line."""
+    for number, text in _lines(path):
+        if text:
+            try:
+                yield number, _real(text)
+            except ValueError as error:
+                raise InputError(f"{path}, line {number}", f"{error}: one value a line") from error
+
+
+def parse_line(text: str, fields: Sequence[Field]) -> tuple[str, list[Array]]:
+    """`group;field;field...` as its group and an array of rows for each field."""
+    if text.count(";") == len(fields) + 1:  # some writers end every field with one
+        text = text.removesuffix(";")
+    if (count := text.count(";")) != len(fields):
+        form = ";".join(["group", *(field.name for field in fields)])
+        raise ValueError(f"has {count} field(s) after the group: expected {form}")
+    group, *parts = text.split(";")
+    return group.strip(), [_rows(part, field) for part, field in zip(parts, fields, strict=True)]
+
+
+def _rows(text: str, field: Field) -> Array:
+    size = abs(math.prod(field.row))
+    words = text.split() or ["-1"] * size
+    try:
+        with np.errstate(over="raise"):
+            values = np.array([*map(_real if field.dtype.kind == "f" else _whole, words)], object)
+            typed = values.astype(field.dtype)
+        if field.dtype.kind != "f" and (typed != values).any():
+            raise OverflowError
+    except ArithmeticError as error:
+        cause = "a number does not fit" if text.strip() else "empty means -1, which does not fit"
+        raise ValueError(f"{field.name}: {cause} {field.dtype}") from error
+    except ValueError as error:
+        raise ValueError(f"{field.name}: {error}") from error
+    if not size or len(words) % size:
+        raise ValueError(f"{field.name}: {len(words)} numbers do not fill rows of {size}")
+    return typed.reshape(1 if -1 in field.row else -1, *field.row)
+
+
+def _real(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        advice = " (write decimals with a point, and no other commas)" * ("," in word)
+        raise ValueError(f"{word[:40]!r} is not a number{advice}") from None
+
+
+def _whole(word: str) -> int:
+    """`3.0` and `3e+00` count: that is how NumPy saves whole numbers."""
+    if not _real(word).is_integer() or (exact := Decimal(word)) != int(exact):
+        raise ValueError(f"{word[:40]!r} is not a whole number")
+    return int(exact)  # a float would round large ids
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, text in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
+                if len(text) > MAX_LINE:
+                    raise InputError(f"{path}, line {number}", f"is over {MAX_LINE:,} characters")
+                yield number, text.strip()
+    except OSError as error:
+        raise InputError(str(path), str(error.strerror)) from error
+    except UnicodeDecodeError as error:
+        raise InputError(str(path), "is not UTF-8 text: save it as UTF-8") from error

@@ -1,0 +1,151 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import edgeinfer as ei
+from edgeinfer.graph.draft import Draft
+from tests.tiny_models import assemble, tensor
+
+SIMPLE = Path(onnx.__file__).parent / "backend/test/data/simple"
+NAMES = ["query", "title", "body", "url", "site", "clicks"]
+TABLES = np.random.default_rng(0).normal(size=(6, 20, 1)).astype("f")
+
+
+def ranking_model():
+    """Sums each field's embeddings over each line, and gives the sigmoid of the total."""
+    draft, inputs, sums = Draft(), [], []
+    for name, table in zip(NAMES, TABLES, strict=True):
+        inputs += [tensor(name, "i8", [None]), tensor(f"{name}_offsets", "i8", [None])]
+        x = draft.add("Gather", f"{name}.rows", table, name)
+        x = draft.add("Concat", f"{name}.padded", np.zeros((1, 1), "f"), x, axis=0)
+        x = draft.add("CumSum", f"{name}.sums", x, np.array(0))
+        x = draft.add("Gather", f"{name}.edges", x, f"{name}_offsets")
+        ends = draft.add("Slice", f"{name}.ends", x, np.array([1]), np.array([2**31]))
+        starts = draft.add("Slice", f"{name}.starts", x, np.array([0]), np.array([-1]))
+        sums.append(draft.add("Sub", f"{name}.sum", ends, starts))
+    draft.add("Sigmoid", "score", draft.add("Sum", "total", *sums))
+    return assemble(draft, inputs, [tensor("score", "f", [None, 1])])
+
+
+def save(name, lines):
+    Path(name).write_text("".join(f"{line}\n" for line in lines))
+
+
+@pytest.fixture
+def truth(tmp_path, monkeypatch):
+    """Writes model.onnx, data and truth: twelve lines, in groups of five."""
+    monkeypatch.chdir(tmp_path)
+    onnx.save(ranking_model(), "model.onnx")
+    random = np.random.default_rng(1)
+    lines = [
+        [random.integers(20, size=random.integers(4)).tolist() for _ in NAMES] for _ in range(12)
+    ]
+    fields = [";".join(" ".join(map(str, ids)) for ids in line) for line in lines]
+    save("data", (f"q{n // 5};{line}" for n, line in enumerate(fields)))
+    totals = [sum(TABLES[n][ids or [-1]].sum() for n, ids in enumerate(line)) for line in lines]
+    save("truth", scores := 1 / (1 + np.exp(-np.array(totals, float))))
+    return scores
+
+
+@pytest.fixture
+def verify(cli, truth):
+    return lambda *more: cli("verify", "model.onnx", "--data", "data", "--truth", "truth", *more)
+
+
+def test_a_six_input_ranking_model_on_two_threads(verify):
+    result = verify("--threads", 2, "--batch-size", 4, "--repeats", 3, "--dump", "dump")
+    assert result.code == 0
+    assert "72 checked, 0 off" in result.out
+    assert "of 30 calls" in result.out
+    batches = map(json.loads, Path("dump").read_text().splitlines())
+    assert [len(batch["outputs"]["score"]) for batch in batches] == [4, 1, 4, 1, 2]
+    assert verify("--dump", "truth").code == 2  # nothing is overwritten
+
+
+@pytest.mark.parametrize("error", [0.001, np.nan])
+def test_a_wrong_truth_fails_with_its_line(verify, truth, error):
+    truth[7] += error
+    save("truth", truth)
+    result = verify("--batch-size", 4)
+    assert result.code == 1
+    assert "truth line 8, data line 8" in result.out
+    assert verify("--tolerance", 0.002).code == np.isnan(error)
+
+
+@pytest.mark.parametrize("count", [0, 11, 13])
+def test_another_count_fails(verify, truth, count):
+    save("truth", [*truth, 0.5][:count])
+    result = verify("--batch-size", 5)
+    assert result.code == 1
+    assert f"12 values, but truth has {count}" in result.out
+
+
+def test_a_range_another_order_and_an_inner_layer(verify, truth):
+    save("truth", np.log(truth / (1 - truth))[3:7])
+    lines = [line.split(";") for line in Path("data").read_text().splitlines()]
+    save("data", (";".join([group, *fields[::-1]]) for group, *fields in lines))
+    options = "--first", 3, "--last", 6, "--output", "total"
+    assert verify(*options, "--inputs", ",".join(NAMES[::-1])).code == 0
+    assert verify(*options).code == 1
+
+
+def test_files_as_windows_saves_them(verify):
+    for path in Path("data"), Path("truth"):
+        path.write_text(path.read_text() + "\n \n", "utf-8-sig", newline="\r\n")
+    assert verify().code == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--first", 12), ("--last", 12), ("--inputs", "a"), ("--tolerance", "nan"), ("--output", "z")],
+)
+def test_wrong_options(verify, options):
+    result = verify(*options)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+
+
+def test_a_fixed_batch_of_plain_tensors(verify):
+    draft = Draft()
+    draft.add("Neg", "y", "x")
+    onnx.save(
+        assemble(draft, [tensor("x", "f", [2, 1, 2])], [tensor("y", "f", None)]), "model.onnx"
+    )
+    save("data", ["a;1 2", "a;", "a;3 4"])
+    save("truth", [-1, -2, 1, 1, -3, -4])
+    assert verify("--batch-size", 2).code == 0
+
+
+@pytest.mark.parametrize("case", sorted(SIMPLE.iterdir()), ids=lambda case: case.name)
+def test_the_simple_models_of_onnx(cli, case):
+    try:
+        predictor = ei.Predictor(case / "model.onnx")
+    except ei.ModelError as error:
+        pytest.skip(f"ONNX Runtime cannot load it: {error}")
+    plain = all(x.dtype is not None for x in (predictor.inputs | predictor.outputs).values())
+    assert cli("verify", case).code == (0 if plain else 2)
+
+
+def test_a_wrong_or_broken_test_folder(cli, tmp_path):
+    case = shutil.copytree(SIMPLE / "test_sign_model", tmp_path / "case")
+    output = case / "test_data_set_0/output_0.pb"
+    for wrong in np.zeros(7, "f"), np.zeros(3, "f"):
+        onnx.save_tensor(onnx.numpy_helper.from_array(wrong), output)
+        assert cli("verify", case / "model.onnx", "--data", output.parent).code == 1
+    output.write_text("not a tensor")
+    assert "output_0.pb: is not an ONNX tensor" in cli("verify", case).err
+
+
+def test_images(cli, color_model, colors):
+    for color, folder in ("red", "Red"), ("green", "blue"), ("blue", "other"):
+        (colors / folder).mkdir()
+        (colors / f"{color}.png").rename(colors / folder / "a.png")
+    result = cli("verify", color_model, "--images", colors)
+    assert result.code == 0
+    assert all(text in result.out for text in ["3 of 3 (100.0%)", "1 of 2 (50.0%)", "as other"])
+    (colors / "bad.png").touch()
+    result = cli("verify", color_model, "--images", colors)
+    assert (result.code, "3 compared, 1 failed" in result.out) == (1, True)
