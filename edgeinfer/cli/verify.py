@@ -12,7 +12,6 @@ from edgeinfer.cli.options import HardwareOptions, ModelOptions, load_classifier
 from edgeinfer.cli.terminal import counted, say, show_table
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.hub import locate
-from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.runtime.predictor import Predictor
 from edgeinfer.verify.check import Batches, Report, check
 from edgeinfer.verify.folders import find_sets, set_batches
@@ -156,12 +155,11 @@ def _rows(report: Report) -> Rows:
 def _on_images(
     folder: Path, least: float, model: ModelOptions, hardware: HardwareOptions
 ) -> tuple[bool, Rows]:
-    # Not `cpu` mode, which may be OpenVINO: that could be the very thing under test.
-    plain_cpu = HardwareOptions(mode=f"cpu_{min(usable_cores(), 8)}_thread")
     with (
         load_classifier(model, hardware) as device,
-        load_classifier(model, plain_cpu) as cpu,
+        load_classifier(model, HardwareOptions(mode="cpu")) as cpu,
     ):
+        cpu.predictor.use_plain_cpu()  # the mode may mean OpenVINO, the very thing under test
         tally = compare_images(folder, device, cpu, lambda error: say(f"edgeinfer: {error}"))
         rows: Rows = [
             ("device", device.predictor.placement),

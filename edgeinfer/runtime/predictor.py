@@ -129,9 +129,12 @@ class Predictor:
     def threads(self, count: int) -> None:
         if count < 1:
             raise ConfigError(f"threads must be at least 1, not {count}")
-        self._supervisor.change(threads=count)
-        for predictor in self._sharers:
-            predictor._deal_turns()
+        self._change(threads=count)
+
+    def use_plain_cpu(self) -> None:
+        """Move to ONNX Runtime's own CPU provider, the reference for every other."""
+        if self.device != CPU:
+            self._change(device=CPU)
 
     def run(
         self,
@@ -256,6 +259,11 @@ class Predictor:
         self._recording = None
         self.profile = None
         self._deal_turns()
+
+    def _change(self, **changes: Any) -> None:
+        self._supervisor.change(**changes)
+        for predictor in self._sharers:
+            predictor._deal_turns()
 
     def _deal_turns(self) -> None:
         turns: SimpleQueue[None] = SimpleQueue()  # a semaphore, at a tenth of the cost

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import edgeinfer as ei
 from edgeinfer.graph.draft import Draft
+from edgeinfer.runtime import session, supervisor
+from edgeinfer.runtime.devices import CPU
 from tests.tiny_models import assemble, tensor
 
 SIMPLE = Path(onnx.__file__).parent / "backend/test/data/simple"
@@ -149,3 +152,14 @@ def test_images(cli, color_model, colors):
     (colors / "bad.png").touch()
     result = cli("verify", color_model, "--images", colors)
     assert (result.code, "3 compared, 1 failed" in result.out) == (1, True)
+
+
+def test_the_reference_is_never_the_device_under_test(cli, color_model, colors, monkeypatch):
+    load = session.load_session
+    monkeypatch.setattr(session, "load_session", lambda model, _, **more: load(model, CPU, **more))
+    monkeypatch.setattr(supervisor, "find_devices", lambda *_, **__: [replace(CPU, name="tuned")])
+    device, reference, *_ = cli("verify", color_model, "--images", colors).out.splitlines()
+    assert (device.split(), reference.split()) == (
+        ["device", "CPU", "(tuned)"],
+        ["reference", "CPU"],
+    )
