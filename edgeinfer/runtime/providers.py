@@ -7,6 +7,8 @@ from typing import Literal
 
 from edgeinfer.runtime.modes import HardwareMode
 
+Options = Mapping[str, str]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
@@ -16,16 +18,18 @@ class Route:
     provider: str
     kind: Literal["CPU", "GPU", "NPU"]
     install: str  # what brings the provider
+    needs: str = "its driver"  # and what that needs in turn
     plugin: str | None = None  # the module of its plugin; a build may also have it built in
-    has_emulator: bool = False  # which the plugin lists as a CPU
-    takes_device_id: bool = False  # as an option; a plugin lists its devices instead
+    id_option: str | None = None  # without one, an id is a place in the provider's own list
+    partner: "Route | None" = None  # takes the nodes that this one leaves, ahead of the CPU
     max_streams: int | None = None
     static_shapes: bool = False
-    options: Mapping[str, str] = field(default_factory=dict, compare=False)
-    exact: Mapping[str, str] = field(default_factory=dict, compare=False)  # the file's precision
-    fast: Mapping[str, str] = field(default_factory=dict, compare=False)  # coarser floats
-    cache: Mapping[str, str] = field(default_factory=dict, compare=False)  # {} stands for a folder
     remedy: str = "use the float model"  # for quantisation that it cannot take
+    options: Options = field(default_factory=dict, compare=False)
+    exact: Options = field(default_factory=dict, compare=False)  # for the file's precision
+    fast: Options = field(default_factory=dict, compare=False)  # for coarser floats
+    cache: Options = field(default_factory=dict, compare=False)  # "{}" stands for a folder
+    emulator: Options | None = field(default=None, compare=False)  # None if it has none
 
 
 def _extra(name: str) -> str:
@@ -35,12 +39,24 @@ def _extra(name: str) -> str:
 _QDQ = "quantise it statically in QDQ format, or use the float model"
 
 ORT_CPU = Route(label="CPU", provider="CPUExecutionProvider", kind="CPU", install="onnxruntime")
+CUDA = Route(
+    label="CUDA",
+    provider="CUDAExecutionProvider",
+    kind="GPU",
+    install="onnxruntime-gpu",
+    needs="NVIDIA's driver, CUDA and cuDNN: pip install 'onnxruntime-gpu[cuda,cudnn]'",
+    id_option="device_id",
+    options={"cudnn_conv_algo_search": "HEURISTIC"},  # the default stalls on each new shape
+    exact={"use_tf32": "0"},
+)
 TENSORRT = Route(
     label="TensorRT",
     provider="TensorrtExecutionProvider",
     kind="GPU",
     install="onnxruntime-gpu",
-    takes_device_id=True,
+    id_option="device_id",
+    needs="NVIDIA's driver, CUDA, cuDNN and the TensorRT libraries",
+    partner=CUDA,
     max_streams=1,
     fast={"trt_fp16_enable": "True"},
     cache={"trt_engine_cache_enable": "True", "trt_engine_cache_path": "{}"},
@@ -56,23 +72,15 @@ TENSORRT_RTX = Route(
     cache={"nv_runtime_cache_path": "{}"},
     remedy=TENSORRT.remedy,
 )
-CUDA = Route(
-    label="CUDA",
-    provider="CUDAExecutionProvider",
-    kind="GPU",
-    install="onnxruntime-gpu",
-    takes_device_id=True,
-    options={"cudnn_conv_algo_search": "HEURISTIC"},  # the default stalls on each new shape
-    exact={"use_tf32": "0"},
-)
 MIGRAPHX = Route(
     label="MIGraphX",
     provider="MIGraphXExecutionProvider",
     kind="GPU",
     install="onnxruntime-migraphx",
-    takes_device_id=True,
+    needs="ROCm and MIGraphX",
+    id_option="device_id",
     max_streams=1,
-    fast={"migraphx_fp16_enable": "1"},
+    fast={"migraphx_fp16_enable": "True"},
     cache={"migraphx_model_cache_dir": "{}"},
 )
 DIRECTML = Route(
@@ -80,7 +88,7 @@ DIRECTML = Route(
     provider="DmlExecutionProvider",
     kind="GPU",
     install="onnxruntime-directml on Windows",
-    takes_device_id=True,
+    id_option="device_id",
     max_streams=1,
     options={"device_filter": "gpu", "performance_preference": "default"},
 )
@@ -124,8 +132,10 @@ WEBGPU = Route(
     kind="GPU",
     install=_extra("webgpu"),
     plugin="onnxruntime_ep_webgpu",
-    has_emulator=True,
+    needs="a GPU driver; on Linux, one for Vulkan, and libvulkan1",
+    id_option="adapterIndex",
     max_streams=1,
+    emulator={},
 )
 NNAPI = Route(
     label="NNAPI",
@@ -142,10 +152,10 @@ QNN = Route(
     kind="NPU",
     install=_extra("qnn"),
     plugin="onnxruntime_qnn",
-    has_emulator=True,
     max_streams=1,
     static_shapes=True,
     options={"backend_type": "htp", "enable_htp_fp16_precision": "1"},
+    emulator={"soc_model": "60"},  # the simulator's default chip has no floats
     remedy=_QDQ,
 )
 VSINPU = Route(
@@ -185,6 +195,7 @@ _LOST = re.compile(
     r"|device[ _](?:is |was )?lost",  # WebGPU, Vulkan, Level Zero
     re.IGNORECASE,
 )
+_PREAMBLE = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.cc:\d+ [\w:<>*& ]+\([^()]*\) ")
 
 
 def is_device_loss(error: BaseException) -> bool:
@@ -198,8 +209,8 @@ def needs_new_process(error: BaseException) -> bool:
 
 
 def error_text(error: BaseException) -> str:
-    """ONNX Runtime's message as one line, without its status code."""
+    """ONNX Runtime's message as one line, without its status code and C++ location."""
     # Windows words errors in the local code page, which the Python binding fails to decode.
     is_garbled = isinstance(error, UnicodeDecodeError)
     text = error.args[1].decode(errors="replace") if is_garbled else str(error)
-    return re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(text.split()))
+    return _PREAMBLE.sub("", " ".join(text.split()))

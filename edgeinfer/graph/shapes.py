@@ -1,0 +1,26 @@
+"""Fixes a graph's dynamic input sizes, for hardware that compiles for one shape."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+
+def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
+    """Sets each dynamic size from `shapes`, or from a size of the same name, or else to 1."""
+    graph = model.graph
+    inputs = {value.name: value.type.tensor_type.shape.dim for value in graph.input}
+    named: dict[str, int] = {}
+    for name, dims in inputs.items():
+        for dim, size in zip(dims, shapes.get(name, ()), strict=False):
+            if _is_dynamic(dim):
+                if dim.dim_param:
+                    named[dim.dim_param] = size
+                dim.dim_value = size
+    for dims in inputs.values():
+        for dim in filter(_is_dynamic, dims):
+            dim.dim_value = named.get(dim.dim_param, 1)
+    return model  # the runtime infers the other shapes from these
+
+
+def _is_dynamic(dim: onnx.TensorShapeProto.Dimension) -> bool:
+    return not dim.HasField("dim_value") or dim.dim_value < 0

@@ -1,0 +1,163 @@
+"""Choosing devices. Hardware that cannot be had is faked at ONNX Runtime's door."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import onnxruntime as ort
+import pytest
+
+import edgeinfer as ei
+from edgeinfer import HardwareMode
+from edgeinfer.errors import ConfigError, DeviceError
+from edgeinfer.runtime import loader, plugins, providers
+from edgeinfer.runtime.devices import CPU, Device, find_devices
+from edgeinfer.runtime.options import Setup, provider_options, session_options
+
+DIRECTML = {"device_filter": "gpu"}
+COREML = {"ModelFormat": "MLProgram"}
+
+
+@pytest.fixture
+def build(monkeypatch):
+    """Pretends that ONNX Runtime was built with these providers, and has no plugins."""
+
+    def pretend(*names):
+        built_in = {f"{name}ExecutionProvider" for name in names}
+        monkeypatch.setattr(plugins, "built_in_providers", lambda: built_in)
+        monkeypatch.setattr(plugins, "has_plugin", lambda route: False)
+        monkeypatch.setattr(loader, "_preload_cuda", lambda: None)
+
+    return pretend
+
+
+@pytest.fixture
+def sessions(monkeypatch):
+    """Records each attempt on an accelerator, which like one without libraries gets the CPU."""
+    attempts, real = [], ort.InferenceSession
+
+    def session(model, options, providers, **settings):
+        attempts.append(SimpleNamespace(options=options, providers=providers, **settings))
+        return real(model, options, [CPU.provider])
+
+    monkeypatch.setattr(ort, "InferenceSession", session)
+    return attempts
+
+
+def test_every_mode_has_routes_that_onnx_runtime_knows():
+    assert set(providers.ROUTES) == set(HardwareMode)
+    routes = {route for routes in providers.ROUTES.values() for route in routes}
+    assert {route.provider for route in routes if not route.plugin} <= set(ort.get_all_providers())
+    assert {route.label for route in providers.ROUTES[HardwareMode.AUTO]} >= {
+        route.label for mode in (9, 10, 11, 12, 15, 16) for route in providers.ROUTES[mode]
+    }
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "documented"),
+    [
+        ("nnapi", "Nnapi", {}),
+        ("directx", "Dml", DIRECTML | {"performance_preference": "default"}),
+        (13, "Dml", DIRECTML | {"performance_preference": "high_performance"}),
+        (14, "Dml", DIRECTML | {"performance_preference": "minimum_power"}),
+        ("gpu", "CUDA", {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}),
+        ("gpu", "CoreML", COREML | {"MLComputeUnits": "CPUAndGPU"}),
+        ("npu", "CoreML", COREML | {"MLComputeUnits": "CPUAndNeuralEngine"}),
+    ],
+)
+def test_names_and_options_are_the_documented_ones(
+    mode, name, documented, build, sessions, color_model
+):
+    build(name)
+    with pytest.raises(DeviceError, match="did not start"):
+        ei.Predictor(color_model, mode)
+    [(provider, options)] = sessions[-1].providers
+    assert bool(options.pop("ModelCacheDirectory", None)) == (name == "CoreML")
+    assert (provider, options) == (f"{name}ExecutionProvider", documented)
+    assert sessions[-1].enable_fallback is False
+    assert sessions[-1].options.enable_mem_pattern == (name != "Dml")
+
+
+def test_the_id_and_the_callers_options_reach_the_provider(build, sessions, color_model):
+    build("Tensorrt")
+    settings = {"device_id": 1, "provider_options": {"trt_fp16_enable": False}}
+    with pytest.raises(DeviceError):
+        ei.Classifier(color_model, mode="gpu", **settings)
+    (_, tensorrt), cuda = sessions[-1].providers
+    assert (tensorrt["device_id"], tensorrt["trt_fp16_enable"]) == ("1", "False")
+    assert cuda == (providers.CUDA.provider, providers.CUDA.options | {"device_id": "1"})
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_gpu_without_its_libraries_is_an_error_unless_the_cpu_was_allowed(build, color_model):
+    build("CUDA")
+    with pytest.raises(DeviceError, match=r"CUDA.*needs NVIDIA's driver, CUDA and cuDNN"):
+        ei.Predictor(color_model, "gpu")
+    assert ei.Predictor(color_model, "gpu", cpu_fallback=True).device == CPU
+    assert ei.Predictor(color_model, "auto").device == CPU
+
+
+@pytest.mark.parametrize(
+    ("mode", "install"),
+    [(9, "onnxruntime-gpu"), (10, "Android"), (11, "[qnn]"), (12, "directml"), (16, "[openvino]")],
+)
+def test_an_absent_device_names_what_to_install(mode, install, build):
+    build()
+    with pytest.raises(DeviceError, match=HardwareMode(mode).name) as refusal:
+        find_devices(HardwareMode(mode))
+    assert install in str(refusal.value)
+
+
+def test_auto_lists_the_best_first_and_the_cpu_last(build):
+    build("CUDA", "Tensorrt", "Nnapi")
+    assert list(map(str, find_devices(HardwareMode.AUTO))) == ["TensorRT", "CUDA", "NNAPI", "CPU"]
+    assert find_devices(HardwareMode.CPU) == [CPU]
+
+
+def test_auto_keeps_a_predictor_off_devices_that_change_its_model(build, sessions, color_model):
+    build("Nnapi")
+    assert ei.Predictor(color_model).inputs["image"].shape[0] == "batch"
+    assert {attempt.providers[0][0] for attempt in sessions} == {CPU.provider}
+
+
+def test_a_broken_plugin_is_named_and_does_not_break_auto(tmp_path, monkeypatch):
+    (tmp_path / f"{providers.TENSORRT_RTX.plugin}.py").write_text("raise OSError('no libcuda')")
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    assert find_devices(HardwareMode.AUTO)[-1] == CPU
+    with pytest.raises(DeviceError, match="TensorRT RTX: its plugin does not load: no libcuda"):
+        find_devices(HardwareMode.GPU)
+
+
+def test_bad_device_ids_are_refused(build):
+    build("Nnapi")
+    with pytest.raises(ConfigError, match="counts from 0"):
+        find_devices(HardwareMode.NNAPI, device_id=-1)
+    with pytest.raises(DeviceError, match="no device 1"):
+        find_devices(HardwareMode.NNAPI, device_id=1)
+
+
+def test_streams_divide_the_threads():
+    assert session_options(Setup(CPU, threads=6, streams=2)).intra_op_num_threads == 3
+    callers = (("load_config", '{"CPU": {"ENABLE_CPU_PINNING": "YES"}}'),)
+    device = Device(providers.OPENVINO_CPU, "CPU", options=callers)
+    config = json.loads(provider_options(Setup(device, threads=6, streams=2))["load_config"])["CPU"]
+    assert (config["INFERENCE_NUM_THREADS"], config["NUM_STREAMS"]) == ("6", "2")
+    assert config["ENABLE_CPU_PINNING"] == "YES"
+
+
+@pytest.mark.parametrize(
+    ("error", "is_loss", "is_sticky"),
+    [
+        (Exception("Exception(3) tid(1a) 887A0005 The GPU device instance"), True, False),
+        (UnicodeDecodeError("utf-8", b"887a0006 Das Ger\xe4t", 16, 17, "invalid"), True, False),
+        (Exception("CUDA failure 700: an illegal memory access"), True, True),
+        (Exception("CUDA failure 719: unspecified launch failure"), True, True),
+        (Exception("NPU crashed. SSR detected"), True, False),
+        (type("DeviceReset", (Exception,), {})(), True, False),
+        (Exception("CUDA failure 2: out of memory"), False, False),
+        (Exception("Got invalid dimensions for input: 700"), False, False),
+    ],
+)
+def test_device_loss_is_told_from_other_errors(error, is_loss, is_sticky):
+    assert providers.is_device_loss(error) == is_loss
+    assert providers.needs_new_process(error) == is_sticky
