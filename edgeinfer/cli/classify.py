@@ -13,24 +13,27 @@ from edgeinfer.steps.classify import classify as classify_images
 
 def classify(
     *inputs: Annotated[str, Parameter(name="INPUT")],
+    fps: float | None = None,
     model: ModelOptions = ModelOptions(),
     hardware: HardwareOptions = HardwareOptions(),
     output: OutputOptions = OutputOptions(),
 ) -> int:
-    """Classify images.
+    """Classify images and videos.
 
     Parameters
     ----------
     inputs
-        Image files, folders, glob patterns, or - for one image on standard input.
+        Image files, videos, folders, glob patterns, or - for one image on standard input.
+    fps
+        How many frames to take from each second of a video. By default all.
     """
     if not inputs:
-        raise ConfigError("classify needs an image, a folder, a pattern or -")
+        raise ConfigError("classify needs an image, a video, a folder, a pattern or -")
+    frames = files(*inputs, fps=fps)
     classifier = load_classifier(model, hardware, output)
     tally = Tally()
     stats = (
-        files(*inputs)
-        .pipe(classify_images, classifier)
+        frames.pipe(classify_images, classifier)
         .catch(InputError, replace=lambda error: error)
         .tap(printer(output), inline=True)
         .tap(tally.add, inline=True, name="progress")

@@ -1,38 +1,72 @@
-"""`files`: images on disk, named one by one, by folder or by pattern."""
+"""`files`: images and videos on disk, named one by one, by folder or by pattern."""
 
 import glob
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 from edgeinfer.errors import InputError
+from edgeinfer.sources.extras import require
+from edgeinfer.sources.pace import check_rate
 from edgeinfer.stream import Stream
-from edgeinfer.vision import IMAGE_SUFFIXES, Frame
+from edgeinfer.vision import IMAGE_SUFFIXES, Frame, Origin
+from edgeinfer.vision.formats import blame
+from edgeinfer.vision.pictures import BadPicture, EncodedPicture
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"}
+    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".mjpg", ".mjpeg"}
+    | {".h264", ".264", ".h265", ".265", ".hevc"}
+)
 
 
-def files(*inputs: str | os.PathLike[str]) -> Stream[Frame]:
+def files(*inputs: str | os.PathLike[str], fps: float | None = None) -> Stream[Frame]:
     """A frame for each file, each image in a folder and below it, and each match of a pattern.
 
-    `-` is one image on standard input. Nothing is read until a later step needs the pixels.
+    `-` is one image on standard input. No image is read until a later step needs the pixels.
+    A video gives every frame, or `fps` for each second of it.
     """
+    check_rate(fps)
     names = [os.fspath(one) for one in inputs]
-    return Stream(names, name="inputs").flat_map(_frames, name="files")
+    return Stream(names, name="inputs").flat_map(partial(frames_of, fps=fps), name="files")
 
 
-def _frames(name: str) -> Iterator[Frame]:
+def frames_of(name: str, fps: float | None = None) -> Iterator[Frame]:
+    """The frames of one input."""
     if name == "-":
         yield Frame.of(sys.stdin.buffer, "<stdin>")
         return
-    found = False
-    for path in find_images(name):
+    found, folder = False, name if os.path.isdir(name) else None
+    for path in _find(name, IMAGE_SUFFIXES | VIDEO_SUFFIXES):
         found = True
-        yield Frame.of(path)
+        if not folder and _suffix(path) in VIDEO_SUFFIXES:
+            yield from _video(path, fps)
+        else:
+            yield Frame(EncodedPicture(path, path), Origin(path, folder=folder))
     if not found:
-        raise InputError(name, "holds no images" if os.path.isdir(name) else "matches no images")
+        raise InputError(name, "holds no images" if folder else "matches no images")
+
+
+def _video(path: str, fps: float | None) -> Iterator[Frame]:
+    """A failure takes a frame's place, so that the other matches of a pattern still count."""
+    try:
+        with blame(path):
+            require("av", "a video")
+        from edgeinfer.sources.video import video_frames
+
+        yield from video_frames(path, fps)
+    except InputError as error:
+        yield Frame(BadPicture(path, error.cause), Origin(path))
 
 
 def find_images(name: str) -> Iterator[str]:
     """The paths that one input stands for, sorted. A file that is named outright always counts."""
+    return _find(name, IMAGE_SUFFIXES)
+
+
+def _find(name: str, suffixes: frozenset[str]) -> Iterator[str]:
+    """`suffixes` choose among the matches of a pattern. In a folder only images count."""
     if os.path.isdir(name):
         yield from _walk(name, set())
     elif os.path.lexists(name) or glob.escape(name) == name:  # `[1].jpg` may be a real name
@@ -41,14 +75,18 @@ def find_images(name: str) -> Iterator[str]:
         seen: set[tuple[int, int]] = set()
         for match in sorted(glob.iglob(os.path.expanduser(name), recursive=True)):
             if not os.path.isdir(match):
-                yield from filter(is_image_name, [match])
+                if _suffix(match) in suffixes and not os.path.basename(match).startswith("."):
+                    yield match
             elif "**" not in name:  # which matches the files inside as well
                 yield from _walk(match, seen)
 
 
 def is_image_name(path: str) -> bool:
-    name = os.path.basename(path)
-    return not name.startswith(".") and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+    return not os.path.basename(path).startswith(".") and _suffix(path) in IMAGE_SUFFIXES
+
+
+def _suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
 
 
 def _walk(folder: str, seen: set[tuple[int, int]]) -> Iterator[str]:

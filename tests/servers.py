@@ -1,0 +1,173 @@
+"""Real servers on loopback, for the tests and the benchmark: mediamtx, and a camera feeding it."""
+
+import base64
+import hashlib
+import itertools
+import json
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from unittest import SkipTest
+
+import av
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} did not come true")
+        time.sleep(0.01)
+    return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class MediaMtx:
+    """An RTSP server. With a `login` of user and password, readers must give it."""
+
+    def __init__(self, login=None):
+        if not shutil.which("mediamtx"):
+            raise SkipTest("mediamtx is not on PATH")
+        self.port = free_port()
+        self._login = login
+        self._process = None
+
+    def url(self, path="camera"):
+        return f"rtsp://127.0.0.1:{self.port}/{path}"
+
+    def start(self):
+        reader = {"user": "any"}
+        if self._login:  # as a hash, since mediamtx takes few signs in a plain password
+            digest = base64.b64encode(hashlib.sha256(self._login[1].encode()).digest())
+            reader = {"user": self._login[0], "pass": f"sha256:{digest.decode()}"}
+        settings = {
+            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspTransports": ["tcp"],
+            **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
+            "readTimeout": "60s",
+            "writeQueueSize": 4096,
+            "authInternalUsers": [
+                {"user": "any", "permissions": [{"action": "publish"}]},
+                reader | {"permissions": [{"action": "read"}]},
+            ],
+            "paths": {"all_others": {}},
+        }
+        self._folder = tempfile.TemporaryDirectory()
+        (config := Path(self._folder.name, "mediamtx.yml")).write_text(json.dumps(settings))
+        self._process = subprocess.Popen(
+            ["mediamtx", config], cwd=self._folder.name, stdout=subprocess.DEVNULL
+        )
+        wait_until(lambda: self._process.poll() is not None or is_listening(self.port))
+        if self._process.returncode is not None:
+            self.stop()
+            raise RuntimeError("mediamtx did not start")
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+            self._folder.cleanup()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def write_video(
+    path, images, *, codec="libx264", fps=30, key_every=30, b_frames=0, rotation=0, **settings
+):
+    """Encodes Pillow images of one size. `settings` are attributes of the encoder."""
+    images = iter(images)
+    first = next(images)
+    shape = f"keyint={key_every}:min-keyint={key_every}:scenecut=0:bframes={b_frames}:b-adapt=0"
+    options = {
+        "libx264": {"preset": "veryfast", "x264-params": shape},
+        "libx265": {"preset": "ultrafast", "x265-params": f"{shape}:open-gop=0:log-level=none"},
+    }
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, Fraction(fps), options.get(codec))
+        stream.width, stream.height = first.size
+        for name, value in ({"pix_fmt": "yuv420p"} | settings).items():
+            setattr(stream.codec_context, name, value)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for image in itertools.chain([first], images):
+            frame = av.VideoFrame.from_image(image).reformat(
+                format=stream.pix_fmt,
+                dst_colorspace="ITU709" if settings.get("colorspace") == 1 else "ITU601",
+                dst_color_range=settings.get("color_range", 1),
+            )
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    return path
+
+
+class Publisher:
+    """Plays a video to an RTSP server in a loop, and connects again when the server restarts."""
+
+    def __init__(self, url, video):
+        self.url, self.video = url, video
+        self.stalled = False
+        self.key_frames = []  # when each was sent, by the wall clock
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        wait_until(lambda: self.key_frames)
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def _run(self):
+        while not self._done.is_set():
+            with suppress(av.FFmpegError):
+                self._publish()
+            self._done.wait(0.1)
+
+    def _publish(self):
+        with (
+            av.open(str(self.video)) as file,
+            av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as server,
+        ):
+            source = file.streams.video[0]
+            stream = server.add_stream_from_template(source)
+            reel = [(bytes(p), p.pts, p.dts, p.is_keyframe) for p in file.demux(source) if p.size]
+            tick, start = source.time_base, time.monotonic()
+            for offset in itertools.count(-reel[0][2], source.duration):
+                for data, pts, dts, is_key in reel:
+                    if self._done.wait(start + float((dts + offset) * tick) - time.monotonic()):
+                        return
+                    if self.stalled:
+                        continue
+                    packet = av.Packet(data)
+                    packet.stream, packet.time_base, packet.is_keyframe = stream, tick, is_key
+                    packet.pts, packet.dts, sent = pts + offset, dts + offset, time.time()
+                    server.mux(packet)
+                    if is_key:
+                        self.key_frames.append(sent)
