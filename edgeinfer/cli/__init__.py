@@ -22,7 +22,9 @@ app = App(
     result_action="return_int_as_exit_code_else_zero",
     suppress_keyboard_interrupt=False,
 )
-for order, command in enumerate(["demo", "classify", "inspect", "profile", "export"]):
+for order, command in enumerate(
+    ["demo", "classify", "watch", "inspect", "devices", "profile", "verify", "export"]
+):
     app.command(f"edgeinfer.cli.{command}:{command}", name=command, sort_key=order)
 
 

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.models.hub import DEFAULT_MODEL
+from edgeinfer.vision import Box
 
 
 @Parameter(name="*", group="Model")
@@ -64,6 +65,16 @@ class OutputOptions:
     """`pipe` is one line of labels, a|b|c|d|e, for each image."""
     verbose: Annotated[bool, Parameter(alias="-v")] = False
     """Log what happens, and end with each stage's counts and times."""
+
+
+def parse_region(text: str) -> tuple[str, Box]:
+    """From NAME=LEFT,TOP,RIGHT,BOTTOM. The name may be left out."""
+    name, _, edges = text.rpartition("=")
+    try:
+        left, top, right, bottom = map(float, edges.split(","))
+    except ValueError:
+        raise ConfigError(f"a region looks like door=0.1,0.2,0.4,0.9, not {text!r}") from None
+    return name or "region", Box(left, top, right, bottom)
 
 
 def show_logs(verbose: bool) -> None:

@@ -10,8 +10,9 @@ from edgeinfer.cli.options import OutputOptions
 from edgeinfer.cli.terminal import counted, printable, say, show_table
 from edgeinfer.errors import InputError
 from edgeinfer.sinks.records import Result, csv, jsonl
+from edgeinfer.steps.events import Event
 from edgeinfer.stream import Stage, StageStats, stage
-from edgeinfer.vision import Guess
+from edgeinfer.vision import Guess, Prediction
 
 _BAR_WIDTH = 20
 _PROGRESS_INTERVAL = {"terminal": 0.25, "log": 30.0}
@@ -50,11 +51,21 @@ def table() -> Iterator[Callable[[Result], None]]:
     def write(result: Result) -> None:
         if isinstance(result, InputError):
             say(f"edgeinfer: {result}")
-        else:
-            heading = styled(printable(result.source), 1)
+        elif isinstance(result, Event):
+            change = f"{result.previous} -> {result.label}" if result.previous else result.label
+            print(f"{_heading(result)}: {styled(printable(change), 1)}", flush=True)
+        elif isinstance(result, Prediction):
+            heading = styled(_heading(result), 1) + " (reused)" * result.reused
             print("\n".join([heading, *map(line, result.top)]), flush=True)
 
     yield write
+
+
+def _heading(result: Prediction | Event) -> str:
+    is_timed = result.origin.live and result.captured_at
+    when = time.strftime("%H:%M:%S", time.localtime(result.captured_at)) if is_timed else None
+    frame = None if is_timed or result.number is None else f"frame {result.number}"
+    return printable("  ".join(filter(None, (when, result.source, result.region, frame))))
 
 
 def _bar(score: float) -> str:

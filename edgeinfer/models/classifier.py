@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from edgeinfer.runtime.predictor import Predictor, retrying
 from edgeinfer.runtime.tensors import Array, RawBuffer, as_tensor
 from edgeinfer.vision import Frame, ImageLike, Origin, Prediction
 from edgeinfer.vision.scores import Scores
+
+
+class SecondOpinion(NamedTuple):
+    model: "Classifier"
+    threshold: float  # it is asked when the best score is under this
 
 
 class Classifier:
@@ -55,12 +60,11 @@ class Classifier:
         is_plain = self.batch_size == 1 and spec.graph != spec.path
         shapes = None if is_plain else {spec.input: shape}
         self.predictor = self._load(spec.graph, streams=streams, max_shapes=shapes)
+        self.second_opinion: SecondOpinion | None = None
         self._may_run_alone = streams is None
 
     def __call__(self, image: ImageLike) -> Prediction:
-        frame = Frame.of(image)
-        [scores] = self._scores(self.predictor, [self.preprocess(frame)], self._may_run_alone)
-        return self.top_k(scores, frame.origin)
+        return self._answer(Frame.of(image), alone=True)
 
     def decode(self, image: ImageLike) -> Frame:
         """Decode at the smallest scale that this model needs."""
@@ -78,6 +82,12 @@ class Classifier:
         """The prediction for one row of `infer`."""
         return vision.top_k(scores, self.labels, origin, self.top)
 
+    def reconsider(self, prediction: Prediction, frame: Frame, alone: bool = False) -> Prediction:
+        """In a cascade, the larger model's answer if this one is unsure."""
+        if (second := self.second_opinion) and prediction.top[0].score < second.threshold:
+            return self.top_k(second.model._answer(frame, alone).scores, frame.origin)
+        return prediction
+
     def classify_raw(self, tensors: "Array | RawBuffer") -> list[Prediction]:
         """A prediction for each of the inputs in a buffer, prepared as the model's file wants."""
         predictor, spec = self._raw_predictor, self.spec
@@ -90,6 +100,8 @@ class Classifier:
         self.predictor.close()
         if raw := vars(self).get("_raw_predictor"):
             raw.close()
+        if self.second_opinion:
+            self.second_opinion.model.close()
 
     def __enter__(self) -> Self:
         return self
@@ -99,6 +111,11 @@ class Classifier:
 
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.labels)} classes: {self.predictor!r}>"
+
+    def _answer(self, frame: Frame, alone: bool) -> Prediction:
+        tensors = [self.preprocess(frame)]
+        [scores] = self._scores(self.predictor, tensors, alone and self._may_run_alone)
+        return self.reconsider(self.top_k(scores, frame.origin), frame, alone)
 
     @cached_property
     def _raw_predictor(self) -> Predictor:

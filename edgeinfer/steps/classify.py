@@ -1,52 +1,117 @@
 """`classify`: decode, preprocess, infer and top-k, as stages of a stream."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
-from numpy.typing import NDArray
-
+from edgeinfer import log
+from edgeinfer.errors import InputError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.runtime.cores import usable_cores
-from edgeinfer.stream import Stream
+from edgeinfer.runtime.tensors import Array
+from edgeinfer.steps.places import Places
+from edgeinfer.stream import Stream, stage
 from edgeinfer.vision import Frame, ImageLike, Origin, Prediction
 
 _BATCH_WAIT = 0.05  # seconds that a batch waits to fill while the model has nothing else to do
 
 
-class _Work(NamedTuple):
-    """An image on its way through the model. It lets go of the picture, which may be large."""
+class _BadLiveFrameError(InputError):
+    """A camera sends a damaged frame now and then, which is no reason to stop."""
+
+
+@dataclass(slots=True)
+class _Work:
+    """An image on its way through the model."""
 
     origin: Origin
-    values: NDArray[Any]
+    scene: int | None
+    frame: Frame | None  # let go of as soon as may be, since a picture can be large
+    values: Array | None = None  # the model's input, and then its scores
+    outcome: Prediction | Exception | None = None  # once there is one, the stages pass it by
 
 
-def classify(images: Stream[ImageLike], model: Classifier | None = None) -> Stream[Prediction]:
-    """A prediction for each image, in order. An image that cannot be read fails alone."""
+def classify(
+    images: Stream[ImageLike], model: Classifier | None = None, *, keep_frames: bool = False
+) -> Stream[Prediction]:
+    """A prediction for each image, in order. An image that cannot be read fails alone.
+
+    With `keep_frames`, each prediction holds its frame, for snapshots and previews.
+    """
     model = model or Classifier()
     cores, streams = usable_cores(), model.predictor.streams
+    answers = Places[tuple[int, Prediction]]()  # the last for each place, with its scene
 
-    def preprocess(frame: Frame) -> _Work:
-        return _Work(frame.origin, model.preprocess(frame))
-
-    def infer_batch(batch: list[_Work]) -> list[_Work | Exception]:
+    def decode(image: ImageLike) -> _Work:
+        frame = Frame.of(image)
+        work = _Work(frame.origin, frame.scene, frame)
+        # The scene must match, as the frame that began it may have failed or be unfinished.
+        if frame.unchanged and (last := answers.get(frame.origin)) and last[0] == frame.scene:
+            work.outcome = replace(last[1], origin=frame.origin, reused=True)
+            return work
         try:
-            rows = model.infer([work.values for work in batch])
+            model.decode(frame)
+        except InputError as error:
+            if frame.origin.live:
+                raise _BadLiveFrameError(error.source, error.cause) from None
+            raise
+        return work
+
+    def preprocess(work: _Work) -> _Work:
+        if work.frame and not work.outcome:
+            work.values = model.preprocess(work.frame)
+        if not (keep_frames or model.second_opinion):
+            work.frame = None
+        return work
+
+    def infer_batch(batch: list[_Work]) -> list[_Work]:
+        waiting = [(work, work.values) for work in batch if work.values is not None]
+        try:
+            rows = model.infer([values for _, values in waiting]) if waiting else ()
+            for (work, _), row in zip(waiting, rows, strict=True):
+                work.values = row
         except Exception as error:  # each image gets a failure in its own place
-            return [error] * len(batch)
-        return [_Work(work.origin, row) for work, row in zip(batch, rows, strict=True)]
+            for work, _ in waiting:
+                work.outcome = error
+        return batch
 
     def infer(work: _Work) -> _Work:
-        return _Work(work.origin, model.infer([work.values])[0])
+        if work.values is not None:
+            [work.values] = model.infer([work.values])
+        return work
 
-    def top_k(work: _Work | Exception) -> Prediction:
-        if isinstance(work, Exception):
-            raise work
-        return model.top_k(work.values, work.origin)
+    def top_k(work: _Work) -> Prediction:
+        if isinstance(prediction := work.outcome, Exception):
+            raise prediction
+        if prediction is None:
+            assert work.values is not None
+            prediction = model.top_k(work.values, work.origin)
+            if work.frame:
+                prediction = model.reconsider(prediction, work.frame)
+            if work.scene is not None:
+                answers.set(work.origin, (work.scene, prediction))
+        return replace(prediction, frame=work.frame) if keep_frames else prediction
 
-    tensors = images.map(model.decode, workers=cores).map(preprocess, inline=True)
+    tensors = images.map(decode, workers=cores).map(preprocess, inline=True)
     if model.batch_size > 1:
         batches = tensors.batch(model.batch_size, within=_BATCH_WAIT).buffer(1)
         scored = batches.map(infer_batch, workers=streams, name="infer")
-        return scored.flat_map(iter, name="unbatch").map(top_k)
-    # With a stream for each core, one thread takes an image all the way. No core then waits for
-    # another, whichever of decoding and inference costs more.
-    return tensors.map(infer, workers=streams, inline=streams == cores).map(top_k, inline=True)
+        predictions = scored.flat_map(iter, name="unbatch").map(top_k, workers=streams)
+    else:
+        # With a stream for each core, one thread takes an image all the way. No core then waits
+        # for another, whichever of decoding and inference costs more.
+        scored_singly = tensors.map(infer, workers=streams, inline=streams == cores)
+        predictions = scored_singly.map(top_k, inline=True)
+    return predictions.catch(_BadLiveFrameError, do=_skip(), inline=True)
+
+
+@stage
+def _skip() -> Iterator[Callable[[InputError], None]]:
+    count = 0
+
+    def report(error: InputError) -> None:
+        nonlocal count
+        count += 1
+        if count <= 10 or count.bit_count() == 1:  # ever more rarely
+            log.warning("frame skipped", source=error.source, cause=error.cause, so_far=count)
+
+    yield report

@@ -1,0 +1,112 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+import edgeinfer as ei
+from edgeinfer.cli.options import (
+    HardwareOptions,
+    ModelOptions,
+    OutputOptions,
+    load_classifier,
+    parse_region,
+)
+from edgeinfer.cli.report import printer, show_stats
+from edgeinfer.cli.terminal import say
+
+
+def watch(
+    *sources: Annotated[str, Parameter(name="SOURCE")],
+    fps: float | None = None,
+    hwaccel: str | None = None,
+    region: list[str] | None = None,
+    gate: bool = False,
+    smooth: float | None = None,
+    changes: bool = False,
+    min_score: float = 0.5,
+    hold: float = 0.5,
+    mqtt: Annotated[str | None, Parameter(env_var="EDGEINFER_MQTT")] = None,
+    webhook: Annotated[str | None, Parameter(env_var="EDGEINFER_WEBHOOK")] = None,
+    spool: Path | None = None,
+    snapshots: Path | None = None,
+    limit: int | None = None,
+    model: ModelOptions = ModelOptions(),
+    hardware: HardwareOptions = HardwareOptions(),
+    output: OutputOptions = OutputOptions(),
+) -> None:
+    """Follow cameras or folders, until stopped.
+
+    Parameters
+    ----------
+    sources
+        RTSP, MJPEG or snapshot URLs, camera numbers or devices, video files, or folders.
+    fps
+        The most frames a second to classify from each camera.
+    hwaccel
+        A hardware decoder, such as cuda or videotoolbox.
+    region
+        NAME=LEFT,TOP,RIGHT,BOTTOM in fractions of the frame. It can be given several times.
+    gate
+        Reuse the last answer while the picture has not changed.
+    smooth
+        Average the scores with this half-life, in seconds.
+    changes
+        Give only an event when the label changes.
+    min_score
+        With --changes: the score under which the label is "unknown".
+    hold
+        With --changes: the seconds for which a new label must last.
+    mqtt
+        A broker to publish to, such as mqtt://localhost/home.
+    webhook
+        A URL to post each record to.
+    spool
+        A folder in which undelivered MQTT and webhook records survive a restart.
+    snapshots
+        With --changes: a folder for a picture of each event.
+    limit
+        Stop after this many records.
+    """
+    if not sources:
+        raise ei.ConfigError("watch needs a camera or a folder")
+    if snapshots and not changes:
+        raise ei.ConfigError("--snapshots needs --changes, or it would write every frame")
+    boxes = dict(map(parse_region, region or ()))
+    if len(boxes) < len(region or ()):
+        raise ei.ConfigError("each --region needs a name of its own")
+    feeds = [
+        ei.watch_folder(name) if Path(name).is_dir() else ei.camera(name, fps=fps, hwaccel=hwaccel)
+        for name in sources
+    ]
+    sinks: list[Any] = [printer(output)]
+    if mqtt:
+        sinks.append(ei.mqtt(mqtt, spool=spool and spool / "mqtt.db"))
+    if webhook:
+        sinks.append(ei.webhook(webhook, spool=spool and spool / "webhook.db"))
+    if snapshots:
+        sinks.append(ei.snapshots(snapshots))
+    classifier = load_classifier(model, hardware, output)
+
+    stream: ei.Stream[Any] = ei.merge(*feeds)
+    if boxes:
+        stream = stream.pipe(ei.regions, **boxes)
+    if gate:
+        stream = stream.pipe(ei.gate)
+    stream = stream.pipe(ei.classify, classifier, keep_frames=bool(snapshots))
+    if smooth is not None:
+        stream = stream.pipe(ei.smooth, half_life=smooth)
+    if changes:
+        stream = stream.pipe(ei.changes, min_score=min_score, hold=hold)
+    if limit is not None:
+        stream = stream.take(limit)
+    for sink in sinks:
+        stream = stream.tap(sink)
+    say(f"watching on {classifier.predictor.placement}; Ctrl-C stops")
+    run = stream.open()
+    try:
+        with run:
+            for _ in run:
+                pass
+    finally:
+        if output.verbose:
+            show_stats(run.stats)

@@ -1,0 +1,39 @@
+"""What the steps remember of each source and region."""
+
+import threading
+import time
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+from edgeinfer.vision import Origin
+
+T = TypeVar("T")
+
+MOST_PLACES = 4096
+
+
+class Places(Generic[T]):
+    """A value for each place. Past a limit the stalest is forgotten, as every file may be one."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[tuple[str, str | None], T] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, origin: Origin) -> T | None:
+        return self._values.get(origin.key)
+
+    def set(self, origin: Origin, value: T) -> None:
+        with self._lock:
+            self._values[origin.key] = value
+            self._values.move_to_end(origin.key)
+            if len(self._values) > MOST_PLACES:
+                self._values.popitem(last=False)
+
+    def of_feed(self, feed: str) -> list[T]:
+        with self._lock:
+            return [value for key, value in self._values.items() if key[0] == feed]
+
+
+def clock_of(origin: Origin) -> float:
+    """The time of capture, on a clock that never steps. A still image counts as taken now."""
+    return time.monotonic() if origin.timestamp is None else origin.timestamp

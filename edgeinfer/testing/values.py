@@ -1,0 +1,61 @@
+"""Frames, predictions and a classifier whose answers are known."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+from PIL import Image
+
+from edgeinfer.cache import cache_folder, write_atomically
+from edgeinfer.graph.draft import Draft
+from edgeinfer.graph.files import set_metadata
+from edgeinfer.models.card import METADATA_KEY, Card
+from edgeinfer.models.classifier import Classifier
+from edgeinfer.stream import Stream
+from edgeinfer.vision import Frame, ImageLike, Origin, Prediction, top_k
+from edgeinfer.vision.origin import WHOLE
+
+
+def frames(
+    images: Iterable[ImageLike | tuple[int, int, int]], *, fps: float = 10, source: str = "camera"
+) -> Stream[Frame]:
+    """What a camera would give for these images or RGB colours, but at once and with no drops."""
+
+    def frame(number: int, image: ImageLike | tuple[int, int, int]) -> Frame:
+        picture = Frame.of(Image.new("RGB", (64, 48), image) if isinstance(image, tuple) else image)
+        return Frame(picture.picture, _origin(source, number, fps), WHOLE)
+
+    return Stream([frame(number, image) for number, image in enumerate(images)], name=source)
+
+
+def predictions(
+    scores: Iterable[Mapping[str, float]], *, fps: float = 10, source: str = "camera"
+) -> Stream[Prediction]:
+    """What `classify` would give for a camera, from each frame's scores by label."""
+    rows = list(scores)
+    labels = tuple(dict.fromkeys(label for row in rows for label in row))
+    vectors = np.array([[row.get(label, 0) for label in labels] for row in rows], np.float32)
+    made = [top_k(row, labels, _origin(source, n, fps)) for n, row in enumerate(vectors)]
+    return Stream(made, name=source)
+
+
+def color_classifier(**settings: Any) -> Classifier:
+    """A real, tiny model that answers "red", "green" or "blue". Grey leaves it unsure."""
+    draft = Draft()
+    means = draft.add("Flatten", "pool", draft.add("GlobalAveragePool", "means", "image"))
+    draft.add("Mul", "logits", means, np.array(8, np.float32))
+    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, 16, 16])
+    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 3])
+    graph = helper.make_graph(draft.nodes, "colors", [image], [logits], draft.initializers)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    card = Card(mean=(0.0,), std=(1.0,), labels=("red", "green", "blue"))
+    set_metadata(model, METADATA_KEY, card.to_json())
+    path, content = cache_folder("testing") / "colors.onnx", model.SerializeToString()
+    if not path.exists() or path.read_bytes() != content:  # others may have it loaded
+        write_atomically(path, content)
+    return Classifier(path, **settings)
+
+
+def _origin(source: str, number: int, fps: float) -> Origin:
+    return Origin(source, number, captured_at=1e9 + number / fps, timestamp=number / fps, live=True)

@@ -1,0 +1,50 @@
+import json
+
+import pytest
+from PIL import Image
+
+from edgeinfer.testing import LoopbackCamera
+
+RED, BLUE = (Image.new("RGB", (320, 240), color) for color in ("red", "blue"))
+
+
+@pytest.fixture
+def watch(cli, color_model):
+    def run(*arguments):
+        result = cli("watch", *arguments, "-m", color_model, "--format", "jsonl")
+        assert result.code == 0, result.err
+        return [json.loads(line) for line in result.out.splitlines()]
+
+    return run
+
+
+def test_every_result_is_a_record_and_reused_ones_say_so(watch):
+    with LoopbackCamera(RED) as camera:
+        records = watch(camera.url, "--gate", "--limit", 8)
+    assert {(row["source"], row["top"][0]["label"]) for row in records} == {(camera.url, "red")}
+    assert (records[0]["reused"], records[-1]["reused"]) == (False, True)
+
+
+def test_changes_gives_events_with_snapshots(watch, tmp_path):
+    options = ["--changes", "--hold", 0, "--region", "door=0,0,0.5,1", "--limit", 3]
+    with LoopbackCamera(RED, BLUE, hold=0.3) as camera:
+        records = watch(camera.url, *options, "--snapshots", tmp_path / "shots")
+    assert [row.get("previous") for row in records] == [None, *(r["label"] for r in records[:2])]
+    assert {row["region"] for row in records} == {"door"}
+    assert len(list((tmp_path / "shots").rglob("*.jpg"))) == 3
+
+
+def test_a_folder_and_a_camera_share_the_model(watch, colors):
+    with LoopbackCamera(RED) as camera:
+        records = watch(colors, camera.url, "--fps", 1, "--limit", 5)
+    assert {camera.url, str(colors / "green.png")} <= {row["source"] for row in records}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--region", "a=1,2"], ["--region", "a=0,0,9,9"], ["--snapshots", "x"], ["--fps", 0]],
+)
+def test_mistakes_exit_2(cli, options):
+    with LoopbackCamera(RED) as camera:
+        result = cli("watch", camera.url, *options)
+    assert (result.code, len(result.err.splitlines())) == (2, 1)

@@ -1,0 +1,108 @@
+"""Runs everything in pipelines/ and the camera-feed scripts, as their users would."""
+
+import csv
+import json
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import edgeinfer as ei
+from edgeinfer.cli.demo import PHOTOS
+from edgeinfer.testing import LoopbackCamera
+from tests.broker import Broker, eventually
+
+ROOT = Path(__file__).parents[1]
+RED, BLUE = (Image.new("RGB", (320, 240), color) for color in ("red", "blue"))
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@contextmanager
+def running(program, *arguments):
+    """Yields its standard output, and then stops it."""
+    command = [sys.executable, ROOT / program, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def output_of(program, *arguments):
+    with running(program, *arguments) as output:
+        return output.read().splitlines()
+
+
+def test_every_program_has_a_test():
+    tested = Path(__file__).read_text()
+    programs = [*ROOT.glob("pipelines/*.py"), *ROOT.glob("scripts/feeds/*.py")]
+    assert [path.name for path in programs if f'/{path.name}"' not in tested] == []
+
+
+def test_folder_to_csv(colors):
+    (colors / "bad.jpg").touch()
+    output_of("pipelines/folder_to_csv.py", colors, "out.csv")
+    rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert [row["error"] for row in rows] == ["is empty", "", "", ""]
+
+
+def test_bird_feeder(data):
+    bird = next(data.glob("photos/*ostrich*"))
+    with (
+        LoopbackCamera(bird) as camera,
+        running("pipelines/bird_feeder.py", camera.url, "birds") as output,
+    ):
+        assert json.loads(output.readline())["label"] == "ostrich"
+    assert len(list(Path("birds").rglob("*.jpg"))) == 1
+
+
+def test_door_to_mqtt(color_model, tmp_path):
+    with (
+        Broker(tmp_path) as broker,
+        LoopbackCamera(RED) as camera,
+        running("pipelines/door_to_mqtt.py", camera.url, color_model, broker.url) as output,
+    ):
+        assert json.loads(output.readline())["label"] == "red"
+        camera.show(BLUE)
+        assert eventually(lambda: "blue" in broker.retained().values())
+
+
+def test_cascade():
+    cat, coffee = output_of("pipelines/cascade.py", PHOTOS)
+    assert (cat.split()[-1], coffee.split()[-1]) == ("cat", "espresso")
+
+
+def test_async_stage():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert len(output_of("pipelines/async_stage.py", PHOTOS, *server.getsockname())) == 2
+        with server.accept()[0] as connection, connection.makefile() as lines:
+            assert [line.split()[-1] for line in lines] == ["cat", "espresso"]
+
+
+def test_preview(color_model):
+    with (
+        LoopbackCamera(RED) as camera,
+        running("scripts/feeds/preview.py", camera.url, "--model", color_model) as output,
+    ):
+        shown = ei.camera(output.readline().strip()).map(lambda frame: frame.pixels)
+        [pixels] = shown.filter(lambda pixels: pixels[-1, -1, 0] > 200).take(1)
+    assert pixels[2, 2, 1] > 100  # the best score's bar
+
+
+def test_record_keeps_only_pictures_that_differ():
+    with LoopbackCamera(RED, BLUE, hold=0.5) as camera:
+        options = ["--count", 2, "--fps", 10, "--region", "0,0,0.5,0.5"]
+        paths = output_of("scripts/feeds/record.py", camera.url, "examples", *options)
+    pictures = [ei.decode(path).pixels for path in paths]
+    assert {(pixels.shape, pixels[0, 0].argmax()) for pixels in pictures} == {
+        ((120, 160, 3), channel) for channel in (0, 2)
+    }
