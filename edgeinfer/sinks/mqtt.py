@@ -68,10 +68,22 @@ def mqtt(
     if not address.username.decode(errors="surrogateescape").isprintable():
         raise ConfigError("the MQTT username must be one line of UTF-8 text")
     topics = Topics(unquote(address.path).strip("/") or "edgeinfer", discovery)
-    tls = address.tls(ca)
+    if tls := address.tls(ca):
+        tls.sslsocket_class = _TidySocket
     if not find_spec("paho"):
         raise MissingExtraError("MQTT", "camera")
     return sink("mqtt", str(address), lambda: _Broker(address, tls, topics, name), spool, capacity)
+
+
+class _TidySocket(ssl.SSLSocket):
+    """Closes itself when the handshake fails, which the client omits."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()
+            raise
 
 
 class _Present:
@@ -99,8 +111,8 @@ class _Present:
                 self._crowd.note(source=origin.feed)
                 return
             self._labels[topic] = best.label
-            fields = record(result)
-            self._set(topic, encode((fields["top"] or [{}])[0] | fields))
+            fields = record(result) | {"running": self._program}
+            self._set(topic, encode({"label": best.label, "score": round(best.score, 6)} | fields))
             self._set(camera, self._all.get(camera, ONLINE))
             # After the state, so that an earlier run's state never shows as available.
             if self._topics.discovery:
