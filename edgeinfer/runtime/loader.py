@@ -7,7 +7,7 @@ from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import onnxruntime as ort
 
@@ -15,11 +15,15 @@ from edgeinfer.errors import DeviceError, EdgeInferError, ModelError
 from edgeinfer.runtime import plugins, qnn
 from edgeinfer.runtime.compiled import Compiled, Verdict
 from edgeinfer.runtime.devices import CPU, Device
+from edgeinfer.runtime.edits import freeze
 from edgeinfer.runtime.options import Setup, provider_options, session_options
 from edgeinfer.runtime.probe import find_fault
 from edgeinfer.runtime.providers import CUDA, QNN, error_text, is_device_loss
 from edgeinfer.runtime.saturation import int8_saturates
 from edgeinfer.runtime.tensors import Shape
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 # Operators that only a quantised model has. A lone DequantizeLinear may just read pixels.
 _QUANTISED = ("QuantizeLinear", "DynamicQuantize", "QLinear", "ConvInteger", "MatMulInteger")
@@ -83,6 +87,10 @@ def _on_device(model: Path | bytes, setup: Setup, shapes: Mapping[str, Shape]) -
         if is_device_loss(error) or not kept.clear():
             raise
         session = _compile(model, setup, shapes, kept)  # the cached graph may have been damaged
+    if device.route.bakes_weights and session.get_overridable_initializers():
+        if device.is_cpu or device.is_automatic:
+            raise DeviceError("it would ignore overrides of the model's initializers")
+        return _on_device(freeze(_read(model)).SerializeToString(), setup, shapes)
     cpu_nodes = _count_cpu_nodes(session, model, device)
     if not kept.verdict():
         verdict = _probe(session, model, setup, shapes)
@@ -101,10 +109,9 @@ def _compile(
     if route == QNN and os.access(context, os.R_OK):
         return _open(context, setup, options)
     if route.static_shapes:
-        from edgeinfer.graph.files import read_model
         from edgeinfer.graph.shapes import fix_shapes
 
-        fixed = fix_shapes(read_model(model), shapes)
+        fixed = fix_shapes(_read(model), shapes)
         if route == QNN:
             qnn.put_gates_first(fixed.graph)
         model = fixed.SerializeToString()
@@ -168,6 +175,10 @@ def _remedy(model: Path | bytes, device: Device) -> str:
 
 
 def _is_quantised(model: Path | bytes) -> bool:
-    from edgeinfer.graph.files import read_model
+    return any(node.op_type.startswith(_QUANTISED) for node in _read(model).graph.node)
 
-    return any(node.op_type.startswith(_QUANTISED) for node in read_model(model).graph.node)
+
+def _read(model: Path | bytes) -> "ModelProto":
+    from edgeinfer.graph.files import read_model  # slow, so only when there is no other way
+
+    return read_model(model)

@@ -70,6 +70,7 @@ def _openvino_config(setup: Setup, cache: Path | None, callers: str) -> str:
         ours["EXECUTION_MODE_HINT"] = "PERFORMANCE"
     if device.is_cpu:  # unpinned, since the decoders share these cores
         ours |= {"INFERENCE_NUM_THREADS": str(setup.threads), "ENABLE_CPU_PINNING": "NO"}
+        ours["ENABLE_HYPER_THREADING"] = "YES"  # or it would use fewer threads than it was given
     if cache:
         ours["CACHE_DIR"] = str(cache)
     try:

@@ -24,6 +24,7 @@ class Route:
     partner: "Route | None" = None  # takes the nodes that this one leaves, ahead of the CPU
     max_streams: int | None = None
     static_shapes: bool = False
+    bakes_weights: bool = True  # it compiles them in, and ignores a call that overrides one
     remedy: str = "use the float model"  # for quantisation that it cannot take
     options: Options = field(default_factory=dict, compare=False)
     exact: Options = field(default_factory=dict, compare=False)  # for the file's precision
@@ -47,6 +48,7 @@ CUDA = Route(
     needs="NVIDIA's driver, CUDA and cuDNN: pip install 'onnxruntime-gpu[cuda,cudnn]'",
     id_option="device_id",
     options={"cudnn_conv_algo_search": "HEURISTIC"},  # the default stalls on each new shape
+    bakes_weights=False,
     exact={"use_tf32": "0"},
 )
 TENSORRT = Route(
@@ -135,6 +137,7 @@ WEBGPU = Route(
     needs="a GPU driver; on Linux, one for Vulkan, and libvulkan1",
     id_option="adapterIndex",
     max_streams=1,
+    bakes_weights=False,
     emulator={},
 )
 NNAPI = Route(

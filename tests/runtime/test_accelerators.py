@@ -140,6 +140,14 @@ def test_bytes_cast_to_floats_are_refused(dsp):
         ei.Predictor(assemble(draft, inputs, outputs).SerializeToString(), **dsp)
 
 
+def test_overriding_a_weight_that_was_compiled_in_is_an_error(dsp):
+    model = tiny_models.classifier()
+    model.graph.input.append(tensor("conv.1", "float32", [3, 3, 1, 1]))
+    predictor = assert_right(model.SerializeToString(), dsp)
+    with pytest.raises(ei.InputError, match="not an input"):
+        predictor.run({"image": IMAGE, "conv.1": np.ones((3, 3, 1, 1), np.float32)})
+
+
 def test_shapes_are_fixed_to_the_declared_ones_or_to_one(dsp, color_model):
     assert ei.Predictor(color_model, **dsp).inputs["image"].shape == (1, 3, 8, 8)
     predictor = ei.Predictor(color_model, max_shapes={"image": (4, 3, 8, 8)}, **dsp)

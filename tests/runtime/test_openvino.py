@@ -47,6 +47,13 @@ def test_int8_goes_to_the_safe_provider_without_vnni(tmp_path, monkeypatch):
     assert ei.Predictor(path).device == CPU
 
 
+def test_an_overridden_weight_is_not_ignored():
+    model = tiny_models.classifier()
+    model.graph.input.append(tiny_models.tensor("conv.1", "float32", [3, 3, 1, 1]))
+    feeds = {"image": np.ones((1, 3, 8, 8), np.float32), "conv.1": np.ones((3, 3, 1, 1), "f4")}
+    assert ei.Predictor(model.SerializeToString()).run(feeds)["output"].tolist() == [[3, 3, 3]]
+
+
 def test_a_bad_load_config_is_named(color_model):
     with pytest.raises(ConfigError, match="load_config must be JSON"):
         ei.Predictor(color_model, provider_options={"load_config": "[1"})
