@@ -38,6 +38,8 @@ from .stream import Stream as Stream
 from .stream import merge as merge
 from .stream import stage as stage
 from .stream import stopping as stopping
+from .tuning.teach import teach as teach
+from .tuning.tune import tune as tune
 from .vision import Box as Box
 from .vision import Frame as Frame
 from .vision import Guess as Guess

@@ -73,7 +73,7 @@ def test_door_to_mqtt(color_model, tmp_path):
     ):
         assert json.loads(output.readline())["label"] == "red"
         camera.show(BLUE)
-        assert eventually(lambda: "blue" in broker.retained().values())
+        assert eventually(lambda: any('"label": "blue"' in x for x in broker.retained().values()))
 
 
 def test_cascade():

@@ -23,7 +23,20 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 for order, command in enumerate(
-    ["demo", "classify", "watch", "inspect", "devices", "profile", "verify", "export"]
+    [
+        "demo",
+        "classify",
+        "watch",
+        "init",
+        "serve",
+        "teach",
+        "inspect",
+        "devices",
+        "profile",
+        "verify",
+        "tune",
+        "export",
+    ]
 ):
     app.command(f"edgeinfer.cli.{command}:{command}", name=command, sort_key=order)
 

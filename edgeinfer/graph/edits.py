@@ -6,6 +6,7 @@ from difflib import get_close_matches
 import onnx
 
 from edgeinfer.errors import InputError
+from edgeinfer.graph.wiring import Wiring
 
 _OPTIONAL_INPUTS_IR_VERSION = 4  # before it, every initializer had to be listed as an input
 
@@ -33,4 +34,20 @@ def freeze_initializers(model: onnx.ModelProto) -> onnx.ModelProto:
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     model.ir_version = max(model.ir_version, _OPTIONAL_INPUTS_IR_VERSION)
+    return model
+
+
+def keep_only(model: onnx.ModelProto, tensor: str) -> onnx.ModelProto:
+    """Removes the outputs, and every node and weight that `tensor` does not depend on."""
+    graph, needed = model.graph, {tensor}
+    for index in reversed(range(len(graph.node))):  # readers come after makers
+        if needed.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            needed |= Wiring(onnx.GraphProto(node=[graph.node[index]])).readers.keys()
+    for values in graph.initializer, graph.input, graph.value_info:
+        for index in reversed(range(len(values))):
+            if values[index].name not in needed:
+                del values[index]
+    del graph.output[:]
     return model

@@ -130,8 +130,11 @@ class Supervisor:
         try:
             return self._load(plan)
         except DeviceError as error:
-            if variant.edits or not self.hardware.may_use_cpu:
+            if not self.hardware.may_use_cpu:
                 raise DeviceLostError(str(error)) if self.failing else error from None
+            if variant.edits:
+                log.warning("this form of the model runs on the CPU", cause=str(error))
+                return self._load(replace(plan, device=CPU))
             self._fall_back(error)
             return self._sessions[MAIN]
 

@@ -1,6 +1,6 @@
 """`classify`: decode, preprocess, infer and top-k, as stages of a stream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from edgeinfer import log
@@ -23,6 +23,7 @@ class _BadLiveFrameError(InputError):
 class _Work:
     """An image on its way through the model."""
 
+    model: Classifier
     origin: Origin
     scene: int | None
     frame: Frame | None  # let go of as soon as may be, since a picture can be large
@@ -31,10 +32,15 @@ class _Work:
 
 
 def classify(
-    images: Stream[ImageLike], model: Classifier | None = None, *, keep_frames: bool = False
+    images: Stream[ImageLike],
+    model: Classifier | None = None,
+    *,
+    by_region: Mapping[str, Classifier] = {},
+    keep_frames: bool = False,
 ) -> Stream[Prediction]:
     """A prediction for each image, in order. An image that cannot be read fails alone.
 
+    The regions named in `by_region` get a model of their own.
     With `keep_frames`, each prediction holds its frame, for snapshots and previews.
     """
     model = model or Classifier()
@@ -43,13 +49,13 @@ def classify(
 
     def decode(image: ImageLike) -> _Work:
         frame = Frame.of(image)
-        work = _Work(frame.origin, frame.scene, frame)
+        work = _Work(by_region.get(frame.region or "", model), frame.origin, frame.scene, frame)
         # The scene must match, as the frame that began it may have failed or be unfinished.
         if frame.unchanged and (last := answers.get(frame.origin)) and last[0] == frame.scene:
             work.outcome = replace(last[1], origin=frame.origin, reused=True)
             return work
         try:
-            model.decode(frame)
+            work.model.decode(frame)
         except InputError as error:
             if frame.origin.live:
                 raise _BadLiveFrameError(error.source, error.cause) from None
@@ -58,8 +64,8 @@ def classify(
 
     def preprocess(work: _Work) -> _Work:
         if work.frame and not work.outcome:
-            work.values = model.preprocess(work.frame)
-        if not (keep_frames or model.second_opinion):
+            work.values = work.model.preprocess(work.frame)
+        if not (keep_frames or work.model.second_opinion):
             work.frame = None
         return work
 
@@ -76,7 +82,7 @@ def classify(
 
     def infer(work: _Work) -> _Work:
         if work.values is not None:
-            [work.values] = model.infer([work.values])
+            [work.values] = work.model.infer([work.values])
         return work
 
     def top_k(work: _Work) -> Prediction:
@@ -84,15 +90,15 @@ def classify(
             raise prediction
         if prediction is None:
             assert work.values is not None
-            prediction = model.top_k(work.values, work.origin)
+            prediction = work.model.top_k(work.values, work.origin)
             if work.frame:
-                prediction = model.reconsider(prediction, work.frame)
+                prediction = work.model.reconsider(prediction, work.frame)
             if work.scene is not None:
                 answers.set(work.origin, (work.scene, prediction))
         return replace(prediction, frame=work.frame) if keep_frames else prediction
 
     tensors = images.map(decode, workers=cores).map(preprocess, inline=True)
-    if model.batch_size > 1:
+    if model.batch_size > 1 and not by_region:
         batches = tensors.batch(model.batch_size, within=_BATCH_WAIT).buffer(1)
         scored = batches.map(infer_batch, workers=streams, name="infer")
         predictions = scored.flat_map(iter, name="unbatch").map(top_k, workers=streams)

@@ -1,6 +1,7 @@
 """What each verb does to the items that pass through it."""
 
 import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Generator, Iterable
 from contextlib import AbstractContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Step:
             return
         is_notice = item.kind is Kind.NOTICE
         meter.received += not is_notice
+        meter.began = time.monotonic()
         try:
             result = await call(item.value)
             discard = self.verb == "skip" or (self.verb == "filter" and not result)

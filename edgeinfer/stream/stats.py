@@ -1,5 +1,6 @@
 """What each stage did, and where its time went."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,9 +20,11 @@ class Meter:
     busy: float = 0.0
     blocked: float = 0.0
     starved: float = 0.0
+    began: float | None = None  # the item in hand, on the monotonic clock
     latencies: deque[float] = field(default_factory=lambda: deque(maxlen=_LATENCY_WINDOW))
 
     def worked(self, seconds: float) -> None:
+        self.began = None
         self.busy += seconds
         self.latencies.append(seconds)
 
@@ -45,6 +48,7 @@ class StageStats:
     busy: float  # in the step's own code
     blocked: float  # waiting for room downstream
     starved: float  # waiting for input
+    running: float  # the longest that a worker has been on its present item
     p50: float  # of the step's time for an item, over each worker's latest items
     p95: float
     p99: float
@@ -53,7 +57,8 @@ class StageStats:
     def of(
         cls, name: str, meters: Sequence[Meter], *, delivered: int, dropped: int, queued: int
     ) -> "StageStats":
-        latencies = sorted(time for meter in meters for time in meter.latencies.copy()) or [0.0]
+        latencies = sorted(each for meter in meters for each in meter.latencies.copy()) or [0.0]
+        now = time.monotonic()
         return cls(
             name,
             workers=len(meters),
@@ -66,6 +71,7 @@ class StageStats:
             busy=sum(meter.busy for meter in meters),
             blocked=sum(meter.blocked for meter in meters),
             starved=sum(meter.starved for meter in meters),
+            running=max((now - (meter.began or now) for meter in meters), default=0.0),
             p50=latencies[len(latencies) * 50 // 100],
             p95=latencies[len(latencies) * 95 // 100],
             p99=latencies[len(latencies) * 99 // 100],

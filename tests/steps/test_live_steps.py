@@ -34,6 +34,12 @@ def test_each_region_is_seen_whole(model):
     ]
 
 
+def test_a_region_can_have_its_own_model(model):
+    both = frames([RED]).pipe(ei.regions, a=ei.Box(0, 0, 1, 1), b=ei.Box(0, 0, 1, 1))
+    results = both.pipe(ei.classify, model, by_region={"b": color_classifier(labels=list("xyz"))})
+    assert [p.top[0].label for p in results] == ["red", "x"]
+
+
 def opened(images, **settings):
     return [not frame.unchanged for frame in frames(images).pipe(ei.gate, **settings)]
 

@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from edgeinfer.cli import SOME_FAILED
+from edgeinfer.cli.options import ModelOptions, parse_region
+from edgeinfer.cli.terminal import counted, printable, say, show_table
+from edgeinfer.errors import ConfigError
+from edgeinfer.tuning.teach import teach as teach_model
+
+_SUSPECTS_SHOWN = 10
+
+
+def teach(
+    folder: Path,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    region: str | None = None,
+    model: ModelOptions = ModelOptions(),
+) -> int:
+    """Make a model for your own classes, from five or more pictures of each.
+
+    Parameters
+    ----------
+    folder
+        Holds a subfolder of pictures for each class.
+    output
+        The ONNX file to write.
+    region
+        LEFT,TOP,RIGHT,BOTTOM in fractions: the pictures are whole frames, and only this box counts.
+    """
+    if model.labels:
+        raise ConfigError("teach takes no --labels: the subfolders' names are the labels")
+    box = parse_region(region)[1] if region else None
+    lesson = teach_model(
+        folder, output, region=box, model=model.model, preset=model.preset, card=model.card
+    )
+    for error in lesson.unreadable:
+        say(f"edgeinfer: left out {error}")
+    rows = zip(lesson.labels, lesson.images, lesson.scenes, lesson.confusion, strict=True)
+    headers = ["class", "images", "scenes", *(f"taken for {printable(x)}" for x in lesson.labels)]
+    show_table(([*counts, *taken] for *counts, taken in rows), headers)
+    if lesson.accuracy is None:
+        print("\nThe accuracy cannot be told: a class shows just one scene. Add varied pictures.")
+    else:
+        scenes = counted(sum(lesson.scenes), "scene")
+        print(f"\nCross-validated accuracy: {lesson.accuracy:.0%} on {scenes}.\n")
+    if suspects := lesson.suspects[:_SUSPECTS_SHOWN]:
+        shown = ((one.path, one.looks_like, f"{one.score:.0%}") for one in suspects)
+        show_table(shown, ["perhaps misfiled", "looks like", "score"])
+    say(f"wrote {output}")
+    return SOME_FAILED if lesson.unreadable else 0

@@ -1,0 +1,1 @@
+"""Makes models on the device itself: `teach` for your own classes, `tune` for speed."""

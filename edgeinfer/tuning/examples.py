@@ -1,0 +1,113 @@
+"""The pictures that a model is taught from, and what the backbone sees in them."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeinfer import vision
+from edgeinfer.errors import ConfigError, InputError
+from edgeinfer.models.classifier import Classifier
+from edgeinfer.runtime.cores import usable_cores
+from edgeinfer.sources.files import find_images
+from edgeinfer.stream import Stream
+from edgeinfer.vision import Box, Frame
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
+
+FEWEST_IMAGES, MOST_IMAGES = 5, 10_000  # of a class; of all
+
+# Gains of red, green and blue, and a gamma: as it is, dusk, glare, and a dim lamp.
+# Nothing is mirrored or cropped, since which side is open may be the very question.
+_LIGHTS = (
+    ((1, 1, 1), 1),
+    ((0.4, 0.42, 0.5), 1.1),
+    ((1.45, 1.45, 1.4), 0.8),
+    ((0.9, 0.7, 0.5), 1.5),
+)
+_THUMBNAIL = (16, 16)
+_SAME_PIXELS, _SAME_FEATURES = 4.0, 0.98  # root mean square of 255; cosine
+
+
+@dataclass(frozen=True)
+class Examples:
+    paths: list[str]
+    classes: Indices
+    features: Floats  # examples x lights x features, each of length 1; the first light is as taken
+    scenes: Indices  # near-duplicates of one class share a number
+
+
+def find_classes(folder: Path) -> dict[str, list[str]]:
+    """The images of each subfolder."""
+    if not folder.is_dir():
+        raise ConfigError(f"{folder}: no such folder")
+    names = sorted(path.name for path in folder.iterdir() if path.is_dir())
+    classes = {name: list(find_images(str(folder / name))) for name in names if name[0] != "."}
+    if len(classes) < 2:
+        found = f"only {next(iter(classes))!r}" if classes else "none"
+        raise ConfigError(
+            f"{folder}: needs a subfolder for each of two or more classes; has {found}"
+        )
+    if (total := sum(map(len, classes.values()))) > MOST_IMAGES:
+        raise ConfigError(f"{folder}: holds {total:,} images; the limit is {MOST_IMAGES:,}")
+    for name, paths in classes.items():
+        _require_enough(folder / name, len(paths), [])
+    return classes
+
+
+def read_examples(
+    classes: dict[str, list[str]], backbone: Classifier, layer: str, box: Box
+) -> tuple[Examples, list[InputError]]:
+    """The examples that could be read, and the errors of the others."""
+    spec, failures = backbone.spec, list[InputError]()
+
+    def look(example: tuple[int, str]) -> tuple[int, str, Floats, Floats]:
+        frame = replace(Frame.of(example[1]), box=box)  # just as `regions` makes it
+        pixels, thumbnail = vision.preprocess(frame, spec.geometry), frame.view(_THUMBNAIL)
+        features = np.stack([features_of(_relit(pixels, *light)) for light in _LIGHTS])
+        return *example, features, thumbnail.ravel().astype(np.float32)
+
+    def features_of(pixels: NDArray[np.uint8]) -> Floats:
+        feeds = {spec.input: pixels[None]}
+        outputs = backbone.predictor.run(feeds, [layer], batch_size=spec.batch)
+        features: Floats = outputs[layer].astype(np.float32).ravel()
+        return features / max(float(np.linalg.norm(features)), 1e-12)
+
+    listed = [(index, path) for index, paths in enumerate(classes.values()) for path in paths]
+    rows = list(
+        Stream(listed).map(look, workers=usable_cores()).catch(InputError, do=failures.append)
+    )
+    for index, (name, paths) in enumerate(classes.items()):
+        own = [failure for failure in failures if failure.source in paths]
+        _require_enough(name, sum(row[0] == index for row in rows), own)
+    indices, names, features, thumbnails = map(np.array, zip(*rows, strict=True))
+    scenes = _scenes(indices, features[:, 0], thumbnails)
+    return Examples(names.tolist(), indices, features, scenes), failures
+
+
+def _require_enough(name: str | os.PathLike[str], count: int, failures: list[InputError]) -> None:
+    if count < FEWEST_IMAGES:
+        causes = "".join(f"; {failure}" for failure in failures[:3])
+        raise ConfigError(f"{name}: a class needs {FEWEST_IMAGES} images, not {count}{causes}")
+
+
+def _relit(pixels: NDArray[np.uint8], gains: tuple[float, ...], gamma: float) -> NDArray[np.uint8]:
+    tables = np.outer(gains, 255 * np.linspace(0, 1, 256) ** gamma).round().clip(0, 255)
+    planes = [table.take(pixels[..., c]) for c, table in enumerate(tables.astype(np.uint8))]
+    return np.stack(planes, axis=-1)
+
+
+def _scenes(classes: Indices, features: Floats, thumbnails: Floats) -> Indices:
+    """Joins each example to all its near-duplicates, so that a burst of frames is one scene."""
+    scenes = np.arange(len(classes))
+    thumbnails = thumbnails - thumbnails.mean(axis=0)  # keeps the sums below precise
+    energy = np.square(thumbnails).sum(axis=1)
+    for new in range(1, len(classes)):
+        squares = energy[:new] + energy[new] - 2 * thumbnails[:new] @ thumbnails[new]
+        alike = squares < _SAME_PIXELS**2 * thumbnails.shape[1]
+        alike |= features[:new] @ features[new] > _SAME_FEATURES
+        scenes[np.isin(scenes, scenes[:new][alike & (classes[:new] == classes[new])])] = new
+    return np.unique(scenes, return_inverse=True)[1]

@@ -1,0 +1,132 @@
+"""Fits the layer that turns a backbone's features into calibrated scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeinfer.graph.draft import Draft
+from edgeinfer.tuning.examples import Examples, Floats, Indices
+
+_FOLDS = 5
+_RIDGE = 0.01  # of the features' whole variance. Fixed: choosing it would flatter the accuracy
+_GAINS = np.geomspace(1, 24, 40)
+_UNTESTED_GAIN = 4.0
+_MOST_PROTOTYPES = 256
+# Unrelated pictures reach a cosine of 0.55. One scene in other light stays above 0.65.
+_FAMILIAR_SHARE, _ALWAYS_FAMILIAR, _FAMILIAR_RAMP = 0.8, 0.65, 0.06
+
+
+@dataclass(frozen=True)
+class Head:
+    weights: Floats  # features x classes
+    bias: Floats
+    prototypes: Floats  # the features of varied examples
+    familiar_from: float  # the cosine with the nearest of them at which the scores are halved
+
+    def append(self, draft: Draft, features: str, output: str) -> None:
+        """Adds `softmax(linear(x)) * familiarity(x)`, whose sum is under 1 on a strange scene."""
+
+        def add(operator: str, name: str, *inputs: str | NDArray[np.generic], **more: int) -> str:
+            return draft.add(operator, f"{output}.{name}", *inputs, **more)
+
+        x = add("LpNormalization", "unit", add("Flatten", "features", features), axis=1, p=2)
+        classes = add(
+            "Softmax", "classes", add("Gemm", "logits", x, self.weights, self.bias), axis=1
+        )
+        slope = 1 / (_FAMILIAR_RAMP * self.familiar_from)
+        offsets = np.full(len(self.prototypes), -slope * self.familiar_from, np.float32)
+        likeness = add("Gemm", "likeness", x, slope * self.prototypes.T, offsets)
+        # Pooling is a maximum that is written the same way in every opset.
+        column = add("Reshape", "column", likeness, np.array([0, 1, -1, 1], np.int64))
+        nearest = add("Flatten", "nearest", add("GlobalMaxPool", "maximum", column))
+        draft.add("Mul", output, classes, add("Sigmoid", "familiarity", nearest))
+
+
+def fit(examples: Examples) -> tuple[Head, Floats]:
+    """The head, and each example's scores from one that never saw its scene; NaN where none can."""
+    features, classes, weights = examples.features, examples.classes, _weights(examples)
+    count = int(classes.max()) + 1
+    margins = np.full((*features.shape[:2], count), np.nan, np.float32)
+    nearest = np.full(len(classes), np.nan)
+    folds = _folds(examples)
+    for fold in np.unique(folds[folds >= 0]):
+        out, kept = folds == fold, folds != fold
+        matrix, bias = _ridge(features[kept], classes[kept], weights[kept], count)
+        margins[out] = features[out] @ matrix + bias
+        nearest[out] = (features[out, 0] @ _prototypes(features[kept]).T).max(axis=1)
+
+    gain, familiar_from = _UNTESTED_GAIN, _ALWAYS_FAMILIAR
+    if (tested := folds >= 0).any():
+        scenes = len(np.unique(examples.scenes[tested]))
+        gain = _calibrate(margins[tested], classes[tested], weights[tested], scenes)
+        usual = float(np.percentile(nearest[tested], 10))
+        familiar_from = float(np.clip(_FAMILIAR_SHARE * usual, 0.05, _ALWAYS_FAMILIAR))
+    matrix, bias = _ridge(features, classes, weights, count)
+    head = Head(gain * matrix, gain * bias, _prototypes(features), familiar_from)
+    return head, _softmax(gain * margins[:, 0])
+
+
+def _weights(examples: Examples) -> Floats:
+    """Each scene of a class counts alike, however many frames show it."""
+    return (1 / np.bincount(examples.scenes)[examples.scenes]).astype(np.float32)
+
+
+def _balanced(weights: Floats, classes: Indices) -> Floats:
+    """Each class counts alike, however many scenes it has. The weights sum to 1."""
+    shares: Floats = (weights / np.bincount(classes, weights)[classes]).astype(np.float32)
+    return shares / float(shares.sum())
+
+
+def _folds(examples: Examples) -> Indices:
+    """Deals out each class's scenes. A class of one scene cannot be held out, and gets -1."""
+    folds = np.full(len(examples.classes), -1)
+    for label in np.unique(examples.classes):
+        own = examples.classes == label
+        scenes, ranks = np.unique(examples.scenes[own], return_inverse=True)
+        if len(scenes) > 1:
+            folds[own] = ranks % _FOLDS
+    return folds
+
+
+def _ridge(
+    features: Floats, classes: Indices, weights: Floats, count: int
+) -> tuple[Floats, Floats]:
+    lights = features.shape[1]
+    x, y = features.reshape(-1, features.shape[2]), np.eye(count)[classes].repeat(lights, axis=0)
+    shares = _balanced(weights, classes).repeat(lights) / lights
+    x_mean, y_mean, roots = shares @ x, shares @ y, np.sqrt(shares)[:, None]
+    x, y = (x - x_mean) * roots, (y - y_mean) * roots
+    penalty = _RIDGE * float(np.square(x).sum()) + 1e-9
+    if len(x) < x.shape[1]:  # the same answer from the smaller of two systems
+        matrix = x.T @ np.linalg.solve(x @ x.T + penalty * np.eye(len(x)), y)
+    else:
+        matrix = np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)
+    return matrix.astype(np.float32), (y_mean - x_mean @ matrix).astype(np.float32)
+
+
+def _calibrate(margins: Floats, classes: Indices, weights: Floats, scenes: int) -> float:
+    """The gain that fits held-out scenes best. As in Platt scaling, few scenes prove little."""
+    count = margins.shape[-1]
+    targets = ((np.eye(count)[classes] * scenes + 1 / count) / (scenes + 1))[:, None]
+    shares = _balanced(weights, classes)[:, None, None]
+    losses = [-(shares * targets * np.log(_softmax(g * margins) + 1e-12)).sum() for g in _GAINS]
+    return float(_GAINS[np.argmin(losses)])
+
+
+def _prototypes(features: Floats) -> Floats:
+    """A few that cover all the examples in every light: each is the least like those before."""
+    candidates = features.reshape(-1, features.shape[2])
+    if len(candidates) <= _MOST_PROTOTYPES:
+        return candidates
+    chosen, likeness = [], np.full(len(candidates), -1.0)
+    for _ in range(_MOST_PROTOTYPES):
+        chosen.append(candidates[likeness.argmin()])
+        likeness = np.maximum(likeness, candidates @ chosen[-1])
+    return np.stack(chosen)
+
+
+def _softmax(logits: Floats) -> Floats:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares: Floats = powers / powers.sum(axis=-1, keepdims=True)
+    return shares

@@ -1,0 +1,145 @@
+"""`teach`: a model for your own classes, from a few pictures of each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from edgeinfer.errors import ConfigError, InputError, ModelError
+from edgeinfer.graph.draft import Draft
+from edgeinfer.graph.edits import keep_only
+from edgeinfer.graph.files import read_model
+from edgeinfer.graph.wiring import Wiring
+from edgeinfer.models.card import Card
+from edgeinfer.models.classifier import Classifier
+from edgeinfer.models.export import write_model
+from edgeinfer.models.hub import DEFAULT_MODEL
+from edgeinfer.models.prepare import CardLike, Prepared, StrPath
+from edgeinfer.tuning.examples import Examples, Floats, Indices, find_classes, read_examples
+from edgeinfer.tuning.head import Head, fit
+from edgeinfer.vision.origin import WHOLE, Box
+
+
+class Suspect(NamedTuple):
+    """An example that looks more like another class than its own."""
+
+    path: str
+    filed_as: str
+    looks_like: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """How teaching went. A scene is a picture with its near-duplicates, and counts once."""
+
+    labels: tuple[str, ...]
+    images: tuple[int, ...]  # of each class
+    scenes: tuple[int, ...]
+    confusion: Indices  # held-out scenes: filed as the row, taken for the column
+    suspects: tuple[Suspect, ...]  # the likeliest to be misfiled first
+    unreadable: tuple[InputError, ...]
+
+    @property
+    def accuracy(self) -> float | None:
+        """Cross-validated, as the mean of the classes'. None if a class is all one scene."""
+        tested = self.confusion.sum(axis=1)
+        return float((self.confusion.diagonal() / tested).mean()) if tested.all() else None
+
+
+def teach(
+    folder: StrPath,
+    output: StrPath,
+    *,
+    region: Box | None = None,
+    model: StrPath = DEFAULT_MODEL,
+    preset: str | None = None,
+    card: CardLike | None = None,
+) -> Lesson:
+    """Write a model that tells the subfolders of `folder` apart, on the features of `model`.
+
+    With `region`, the pictures are whole frames and only that box of each is used.
+    """
+    classes = find_classes(Path(folder))
+    with Classifier(model, preset=preset, card=card, mode="cpu") as backbone:
+        spec = backbone.spec
+        if spec.model_encoding.dtype != "float32":
+            raise ModelError(f"{spec.name}: teach needs a float32 model; tune what it writes")
+        if Path(output).exists() and Path(output).samefile(spec.path):
+            raise ConfigError(f"{output}: that is the backbone itself")
+        graph = read_model(spec.path)
+        layer = _pooled_features(graph.graph, spec)
+        examples, unreadable = read_examples(classes, backbone, layer, region or WHOLE)
+    head, held_out = fit(examples)
+    _replace_head(graph, spec, layer, head)
+    write_model(graph, _card(spec, tuple(classes)), Path(output))
+    return _lesson(tuple(classes), examples, held_out, unreadable)
+
+
+def _pooled_features(graph: onnx.GraphProto, spec: Prepared) -> str:
+    """The last pooling. Layers after it have learnt to ignore all but the backbone's classes."""
+    for node in reversed(graph.node):
+        if node.op_type in ("GlobalAveragePool", "ReduceMean"):
+            return str(node.output[0])
+        if node.op_type in ("LayerNormalization", "Sqrt"):  # a transformer, which does not pool
+            break
+    for node in reversed(graph.node):
+        if node.op_type in ("Gemm", "MatMul"):
+            return str(node.input[0])
+    raise ModelError(f"{spec.name}: has no pooling or final linear layer to take features from")
+
+
+def _replace_head(model: onnx.ModelProto, spec: Prepared, layer: str, head: Head) -> None:
+    keep_only(model, layer)
+    draft, name = Draft(), Wiring(model.graph).unused_name("scores")
+    head.append(draft, layer, name)
+    model.graph.node.extend(draft.nodes)
+    model.graph.initializer.extend(draft.initializers)
+    shape = [spec.batch or "batch", len(head.bias)]
+    model.graph.output.append(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    )
+
+
+def _card(backbone: Prepared, labels: tuple[str, ...]) -> Card:
+    """A plain image is then seen whole, as the examples were and as a region is."""
+    geometry, encoding = backbone.geometry, backbone.model_encoding
+    return Card(
+        width=geometry.width,
+        height=geometry.height,
+        crop_mode="letterbox" if geometry.crop_mode == "letterbox" else "squash",
+        interpolation=geometry.interpolation,
+        fill=geometry.fill,
+        layout=encoding.layout,
+        color=encoding.color,
+        mean=encoding.mean,
+        std=encoding.std,
+        output_kind="probabilities",
+        labels=labels,
+    )
+
+
+def _lesson(
+    labels: tuple[str, ...], examples: Examples, held_out: Floats, unreadable: list[InputError]
+) -> Lesson:
+    classes, tested = examples.classes, ~np.isnan(held_out[:, 0])
+    confusion = np.zeros((len(labels), len(labels)), np.intp)
+    for scene in np.unique(examples.scenes[tested]):
+        own = examples.scenes == scene
+        confusion[classes[own][0], held_out[own].mean(axis=0).argmax()] += 1
+    guesses = held_out.argmax(axis=1)
+    suspects = (
+        Suspect(examples.paths[i], labels[classes[i]], labels[guesses[i]], float(held_out[i].max()))
+        for i in np.flatnonzero(tested & (guesses != classes))
+    )
+    firsts = np.unique(examples.scenes, return_index=True)[1]
+    return Lesson(
+        labels,
+        tuple(np.bincount(classes).tolist()),
+        tuple(np.bincount(classes[firsts]).tolist()),
+        confusion,
+        tuple(sorted(suspects, key=lambda suspect: -suspect.score)),
+        tuple(unreadable),
+    )

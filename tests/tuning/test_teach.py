@@ -1,0 +1,140 @@
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter
+
+import edgeinfer as ei
+from edgeinfer.cli.demo import PHOTOS
+from edgeinfer.testing import LoopbackCamera
+
+KINDS = {
+    "bird": [*range(7, 25), *range(80, 101), *range(127, 147)],
+    "dog": range(151, 269),
+    "insect": range(300, 327),
+    "reptile": range(33, 69),
+}
+REGION = "0.1,0.1,0.6,0.95"
+
+
+def yard(state, seed):
+    """One fixed scene with a gate in it, in light that the seed chooses."""
+    with Image.open(PHOTOS / "coffee.jpg") as photo:
+        scene = photo.copy()
+    draw = ImageDraw.Draw(scene)
+    for bar in range(7):  # an open gate has swung edge-on, against its post
+        x = 100 + bar * (4 if state == "open" else 32)
+        draw.rectangle((x, 120, x + 9, 340), (205, 205, 195))
+    random = np.random.default_rng(seed)
+    light = random.uniform(0.3, 1.4) * random.uniform(0.85, 1.15, 3)
+    shade = np.linspace(*random.uniform(0.6, 1, 2), scene.width)[:, None]
+    pixels = 255 * (np.asarray(scene) / 255) ** random.uniform(0.7, 1.4) * light * shade
+    return Image.fromarray(random.normal(pixels, 3).clip(0, 255).astype(np.uint8))
+
+
+def save(folder, images):
+    folder.mkdir(parents=True, exist_ok=True)
+    for image in images:
+        image.save(folder / f"{len(list(folder.iterdir())):02}.jpg")
+
+
+@pytest.fixture(scope="module")
+def gate(tmp_path_factory):
+    """Whole frames, with four times as many of one class as of the other."""
+    folder = tmp_path_factory.mktemp("gate")
+    save(folder / "open", (yard("open", seed) for seed in range(5)))
+    save(folder / "closed", (yard("closed", seed) for seed in range(5, 25)))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def gate_model(gate, tmp_path_factory):
+    path = tmp_path_factory.mktemp("models") / "gate"
+    assert ei.teach(gate, path, region=ei.Box(*json.loads(f"[{REGION}]"))).accuracy == 1
+    return path
+
+
+def test_five_photos_a_class_are_enough(data, tmp_path):
+    lines = (data / "reference/resnet18.a1_in1k.jsonl").read_text().splitlines()
+    rows, others = [json.loads(line) for line in lines], {}
+    for kind, indices in KINDS.items():
+        photos = [data / "photos" / row["file"] for row in rows if row["truth"] in indices]
+        (tmp_path / "kinds" / kind).mkdir(parents=True)
+        for photo in photos[:5]:
+            shutil.copy(photo, tmp_path / "kinds" / kind)
+        others |= {str(photo): kind for photo in photos[5:]}
+    ei.teach(tmp_path / "kinds", tmp_path / "kinds.onnx")
+    answers = list(ei.files(*others).pipe(ei.classify, ei.Classifier(tmp_path / "kinds.onnx")))
+    right = np.array([answer.top[0].label == others[answer.source] for answer in answers])
+    scores = np.array([answer.top[0].score for answer in answers])
+    assert right.mean() >= 0.9
+    assert abs(scores.mean() - right.mean()) < 0.2
+    assert right[scores > 0.8].mean() >= 0.95
+
+
+def test_watch_reports_each_change_of_a_taught_gate_once(gate_model, cli):
+    def jpeg(image):
+        image.save(buffer := io.BytesIO(), "JPEG")
+        return buffer.getvalue()
+
+    states = ["closed"] * 6 + ["open"] * 6  # the light changes with every picture
+    pictures = [jpeg(yard(state, 100 + number)) for number, state in enumerate(states)]
+    options = ["--changes", "--min-score", 0.7, "--hold", 0.3, "--format", "pipe", "--limit", 4]
+    with LoopbackCamera(*pictures, fps=15, hold=0.2) as camera:
+        result = cli("watch", camera.url, "-m", gate_model, "--region", REGION, *options)
+    assert result.out.split() in (["closed", "open"] * 2, ["open", "closed"] * 2)
+
+
+def test_a_scene_unlike_any_example_gets_low_scores(gate_model, cat):
+    model = ei.Classifier(gate_model)
+    covered = yard("open", 0).filter(ImageFilter.GaussianBlur(80))
+    for image in cat, covered, Image.new("RGB", (99, 99)):
+        top = model(image).top
+        assert {guess.label for guess in top} == {"open", "closed"}
+        assert top[0].score < 0.2
+
+
+def test_a_misfiled_example_is_named_and_an_unreadable_one_left_out(gate, tmp_path, cli):
+    folder = shutil.copytree(gate, tmp_path / "gate")
+    yard("open", 77).save(folder / "closed/wrong.jpg")
+    (folder / "open/cut.jpg").touch()
+    result = cli("teach", folder, "-o", tmp_path / "gate.onnx", "--region", REGION)
+    assert "wrong.jpg" in result.out.partition("perhaps misfiled")[2].splitlines()[1]
+    assert (result.code, "cut.jpg: is empty" in result.err) == (1, True)
+    assert ei.Classifier(tmp_path / "gate.onnx").labels == ("closed", "open")
+
+
+def test_near_duplicates_do_not_inflate_the_accuracy(tmp_path):
+    random = np.random.default_rng(1)
+    for label in "ab" * 6:  # nothing tells these classes apart
+        blobs = Image.fromarray(random.integers(0, 256, (6, 6, 3), np.uint8)).resize((96, 96))
+        copies = random.normal(np.asarray(blobs), 2, (4, 96, 96, 3)).clip(0, 255)
+        save(tmp_path / "in" / label, map(Image.fromarray, copies.astype(np.uint8)))
+    lesson = ei.teach(tmp_path / "in", tmp_path / "out")
+    assert (lesson.images, lesson.scenes) == ((24, 24), (6, 6))
+    assert lesson.accuracy < 0.8
+
+
+def test_a_class_of_one_scene_is_learnt_but_not_scored(tmp_path, color_model):
+    for color in "red", "blue":
+        save(tmp_path / "in" / color, [Image.new("RGB", (8, 8), color)] * 5)
+    assert ei.teach(tmp_path / "in", tmp_path / "out", model=color_model).accuracy is None
+    best = ei.Classifier(tmp_path / "out")(tmp_path / "in/red/00.jpg").top[0]
+    assert (best.label, best.score > 0.9) == ("red", True)
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"),
+    [
+        ({}, "two or more classes; has none"),
+        ({"open": 5}, "has only 'open'"),
+        ({"open": 5, "shut": 0}, "shut: a class needs 5 images, not 0"),
+    ],
+)
+def test_too_little_to_learn_from(tmp_path, cli, counts, message):
+    for name, count in counts.items():
+        save(tmp_path / name, [Image.new("RGB", (8, 8))] * count)
+    result = cli("teach", tmp_path, "-o", tmp_path / "out")
+    assert (result.code, message in result.err) == (2, True)
