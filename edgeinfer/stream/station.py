@@ -134,7 +134,7 @@ class Station:
             await self.node.run(self, host)
         except BaseException as error:
             await host.checkpoint()  # lets a real cancellation go its way
-            crash = Item(None).fail(_sole(error), self.name, fatal=True)
+            crash = Item(None).fail(sole(error), self.name, fatal=True)
             self.crash = crash.value
             self.stop_upstream()
             with suppress(Stopped):
@@ -143,7 +143,7 @@ class Station:
             self.outbox.close()
 
 
-def _sole(error: BaseException) -> BaseException:
+def sole(error: BaseException) -> BaseException:
     """The user's own exception, out of the groups that task groups wrap it in."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]

@@ -1,0 +1,46 @@
+import getpass
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from edgeinfer.cli import SOME_FAILED
+from edgeinfer.cli.terminal import say
+from edgeinfer.daemon import systemd
+from edgeinfer.daemon.starter import config_text, probe_all
+from edgeinfer.errors import ConfigError
+
+
+def init(
+    *sources: Annotated[str, Parameter(name="SOURCE")],
+    folder: Annotated[Path, Parameter(alias="-o")] = Path(),
+) -> int:
+    """Probe cameras, and write a config and a systemd unit for them.
+
+    Parameters
+    ----------
+    sources
+        RTSP, MJPEG or snapshot URLs, or camera numbers or devices.
+    folder
+        Where to write. No file is overwritten.
+    """
+    if not sources:
+        raise ConfigError("init needs a camera")
+    probes = probe_all(list(sources))
+    config, unit = folder.absolute() / "edgeinfer.toml", folder / "edgeinfer.service"
+    secrets = {folder / probe.secret: probe.source for probe in probes if probe.secret}
+    texts = {config: config_text(probes), unit: systemd.unit(config, getpass.getuser()), **secrets}
+    if existing := [path for path in texts if path.exists()]:
+        raise ConfigError(f"{existing[0]} exists already; move it away, or give another --folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, text in texts.items():
+        path.touch(0o600 if path in secrets else 0o644, exist_ok=False)
+        path.write_text(text, encoding="utf-8")
+    for probe in probes:
+        say(str(probe))
+    print(f"Wrote {', '.join(path.name for path in texts)}. To try it, and then to run it at boot:")
+    print(f"  edgeinfer serve {shlex.quote(str(config))}")
+    print(f"  sudo cp {shlex.quote(str(unit))} /etc/systemd/system/")
+    print("  sudo systemctl enable --now edgeinfer")
+    return 0 if all(probe.size for probe in probes) else SOME_FAILED

@@ -1,0 +1,156 @@
+"""From a config to the models, streams and sinks that it describes. Nothing is started here."""
+
+import runpy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from os.path import isdir
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from msgspec.structs import asdict
+
+import edgeinfer as ei
+from edgeinfer.daemon.config import CameraConfig, Config, ModelConfig
+from edgeinfer.daemon.models import ServedModel, Stamp, stamp_of
+from edgeinfer.daemon.reading import Mistakes, suggestion
+from edgeinfer.errors import ConfigError, EdgeInferError
+from edgeinfer.models.hub import DEFAULT_MODEL
+
+Observe = Callable[[ei.Stream[Any]], ei.Stream[Any]]
+
+
+@dataclass(frozen=True)
+class CameraPlan:
+    """Two plans are equal if a camera that runs the one need not restart for the other."""
+
+    name: str
+    config: CameraConfig
+    models: Mapping[str | None, ServedModel]  # by region; None for the camera's own
+    steps_file: Path | None
+    steps_stamp: Stamp
+
+    def stream(self, observe: Observe = lambda stream: stream) -> ei.Stream[Any]:
+        """What a user could have written. `observe` is applied where the predictions are."""
+        config, model = self.config, self.models[None].classifier
+        frames = self._frames()
+        if config.regions:
+            boxes = {name: ei.Box(*region.box) for name, region in config.regions.items()}
+            frames = frames.pipe(ei.regions, **boxes)
+        if config.steps:
+            return self._own_steps(frames, model).pipe(observe)
+        if config.gate:
+            frames = frames.pipe(ei.gate)
+        by_region = {name: served.classifier for name, served in self.models.items() if name}
+        results = frames.pipe(ei.classify, model, by_region=by_region, keep_frames=True)
+        if config.smooth:
+            results = results.pipe(ei.smooth, half_life=config.smooth)
+        return results.pipe(observe).pipe(ei.changes, min_score=config.min_score, hold=config.hold)
+
+    def model_of(self, region: str | None) -> ServedModel:
+        return self.models.get(region, self.models[None])
+
+    def _frames(self) -> ei.Stream[ei.Frame]:
+        config = self.config
+        if isinstance(config.source, str) and isdir(config.source):
+            return ei.watch_folder(config.source)
+        keys = ("fps", "username", "password", "hwaccel", "timeout", "options")
+        return ei.camera(config.source, name=self.name, **{k: getattr(config, k) for k in keys})
+
+    def _own_steps(self, frames: ei.Stream[ei.Frame], model: ei.Classifier) -> ei.Stream[Any]:
+        module, _, function = str(self.config.steps).rpartition(":")
+        try:
+            file = self.steps_file
+            names = runpy.run_path(str(file)) if file else vars(import_module(module))
+            stream = names[function](frames, model)
+        except EdgeInferError:
+            raise
+        except Exception as error:
+            raise ConfigError(
+                f"steps must name a function(frames, model), as in steps.py:build: {error!r}"
+            ) from error
+        if not isinstance(stream, ei.Stream):
+            raise ConfigError(f"steps: {function} must return a stream, not {stream!r}")
+        return stream
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    config: Config
+    models: dict[str, ServedModel]  # the first is the default
+    cameras: dict[str, CameraPlan]
+    sinks: dict[str, tuple[object, ei.Stage[Any]]]  # each with all that it was made from
+
+
+def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}) -> Blueprint:
+    """Loads the models that are not among `loaded` already. Raises with every mistake."""
+    mistakes, models, cameras = Mistakes(), dict[str, ServedModel](), {}
+    wanted: dict[str, ModelConfig] = {}
+
+    def serve(model: ModelConfig) -> ServedModel:
+        if wanted.setdefault(name := model.served_as, model) != model:
+            raise ConfigError(f"two models would be served as {name!r}; give one a `name`")
+        if name not in models:
+            old = loaded.get(name)
+            models[name] = old if old and old.is_current(model) else ServedModel(model)
+        return models[name]
+
+    def find(name: str | None) -> ServedModel:
+        """A camera names a listed model, or else a file or a hub name."""
+        if name is None:
+            return serve(config.models[0] if config.models else ModelConfig(model=DEFAULT_MODEL))
+        for listed in config.models:
+            if name in (listed.served_as, listed.model):
+                return serve(listed)
+        if config.models and Path(name).name == name:
+            raise ConfigError(f"no model {name!r}; {suggestion(name, wanted)}")
+        return serve(ModelConfig(model=name))
+
+    for index, model in enumerate(config.models):
+        with mistakes.at(f"models[{index}]"):
+            serve(model)
+    for name, camera in config.cameras.items():
+        with mistakes.at(f"cameras.{name}"):
+            own: dict[str | None, ServedModel] = {
+                key: find(region.model) for key, region in camera.regions.items() if region.model
+            }
+            has_all = camera.regions and len(own) == len(camera.regions) and not camera.model
+            main = next(iter(own.values())) if has_all else find(camera.model)
+            module = (camera.steps or "").rpartition(":")[0]
+            file = folder / module if module.endswith(".py") else None
+            stamp = stamp_of([file] if file else [])
+            cameras[name] = CameraPlan(name, camera, {None: main, **own}, file, stamp)
+            cameras[name].stream()
+    if not (config.models or config.cameras):
+        with mistakes.at("models"):
+            find(None)
+    sinks = _sinks(config, mistakes)
+    mistakes.raise_any()
+    return Blueprint(config, models, cameras, sinks)
+
+
+def _sinks(config: Config, mistakes: Mistakes) -> dict[str, tuple[object, ei.Stage[Any]]]:
+    sinks: dict[str, tuple[object, ei.Stage[Any]]] = {}
+    state = config.server.state
+
+    def add(key: str, make: Callable[..., ei.Stage[Any]], **settings: Any) -> None:
+        if "spool" in settings:
+            path = state / "spool" / f"{quote(key, safe='')}.db"
+            settings["spool"] = path if settings["spool"] else None
+        with mistakes.at(key):
+            sinks[key] = settings, make(**settings)
+
+    if mqtt := config.mqtt:
+        add(
+            "mqtt",
+            ei.mqtt,
+            **asdict(mqtt) | {"discovery": mqtt.discovery or None},
+            name=config.name,
+        )
+    for name, webhook in config.webhooks.items():
+        add(f"webhooks.{name}", ei.webhook, **asdict(webhook))
+    if snapshots := config.snapshots:
+        folder = snapshots.folder or state / "snapshots"
+        add("snapshots", ei.snapshots, folder=folder, max_bytes=snapshots.max_bytes)
+    return sinks

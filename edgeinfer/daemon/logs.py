@@ -1,0 +1,56 @@
+"""The daemon's log: JSON lines on standard error, with a cap on how often each may repeat."""
+
+import logging
+import sys
+import threading
+import time
+
+import structlog
+from structlog.typing import EventDict
+
+LINES_A_MINUTE = 10
+
+
+class RateLimit:
+    """A structlog processor. The next line that it lets through says how many it held back."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._minute = 0
+        self._lines: dict[str, int] = {}
+        self._held: dict[str, int] = {}
+
+    def __call__(self, _logger: object, _method: str, entry: EventDict) -> EventDict:
+        event = str(entry["event"])
+        with self._lock:
+            if (minute := int(time.monotonic() / 60)) != self._minute:
+                self._minute, self._lines = minute, {}
+            subject = f"{event} {entry.get('source') or entry.get('name') or entry.get('sink')}"
+            self._lines[subject] = lines = self._lines.get(subject, 0) + 1
+            if lines > LINES_A_MINUTE:
+                self._held[event] = self._held.get(event, 0) + 1
+                raise structlog.DropEvent
+            return {**entry, "held_back": held} if (held := self._held.pop(event, 0)) else entry
+
+
+class _Forward(logging.Handler):
+    """Libraries log through `logging`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {"logger": record.name, "exc_info": record.exc_info, "text": record.getMessage()}
+        structlog.get_logger().log(min(record.levelno, logging.ERROR), str(record.msg), **fields)
+
+
+def configure(verbose: bool) -> None:
+    structlog.configure(
+        processors=[
+            RateLimit(),
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger("debug" if verbose else "info"),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    logging.basicConfig(handlers=[_Forward()], level=logging.WARNING)

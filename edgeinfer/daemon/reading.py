@@ -1,0 +1,125 @@
+"""Reads a config file, and reports all its mistakes at once, each with its key and a likely fix."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from os.path import exists, expanduser
+from pathlib import Path
+from types import NoneType
+from typing import Annotated, Any, get_args, get_origin
+
+import msgspec
+
+from edgeinfer.daemon.config import LOCATION, SECRET, Config, Secret, Table
+from edgeinfer.errors import ConfigError, EdgeInferError
+
+LARGEST_CONFIG = 1 << 20
+
+
+class MistakesError(ConfigError):
+    """Everything that is wrong with a config."""
+
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__("; ".join(lines))
+        self.lines = lines
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def add(self, key: str, problem: object) -> None:
+        self.lines.append(f"{key.lstrip('.')}: {problem}")
+
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Notes an error of the block, and goes on after it."""
+        try:
+            yield
+        except (EdgeInferError, msgspec.ValidationError) as error:
+            self.add(key, error)
+
+    def raise_any(self) -> None:
+        if self.lines:
+            raise MistakesError(self.lines)
+
+
+def read_config(path: Path) -> Config:
+    try:
+        if path.stat().st_size > LARGEST_CONFIG:
+            raise ConfigError(f"{path}: a config may have up to 1 MiB")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: not TOML in UTF-8: {error}") from None
+    reader = _Reader(path.absolute().parent)
+    config: Config = reader.read(document, Config, "")
+    reader.mistakes.raise_any()
+    return config
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(word.lower(), choices := list(choices), 1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+
+
+class _Reader:
+    """Walks the types itself, since msgspec would stop at the first mistake."""
+
+    def __init__(self, folder: Path) -> None:
+        self.mistakes = Mistakes()
+        self._folder = folder
+
+    def read(self, value: Any, kind: Any, key: str) -> Any:
+        if NoneType in (choices := get_args(kind)):  # TOML has no null
+            kind = choices[0]
+        with self.mistakes.at(key):
+            if isinstance(kind, type) and issubclass(kind, Table):
+                return self._table(_expect(value, dict, "a table"), kind, key)
+            if get_origin(kind) is dict:
+                items = _expect(value, dict, "a table of named entries").items()
+                return {k: self.read(v, get_args(kind)[1], _key(key, k)) for k, v in items}
+            if get_origin(kind) is tuple and ... in get_args(kind):
+                entries = enumerate(_expect(value, list, f"entries written as [[{key[1:]}]]"))
+                return tuple(self.read(v, get_args(kind)[0], f"{key}[{n}]") for n, v in entries)
+            return self._value(value, kind, key)
+        return None
+
+    def _table(self, values: dict[str, Any], kind: type[Table], key: str) -> Table | None:
+        fields = {field.name: field for field in msgspec.structs.fields(kind)}
+        before, known = len(self.mistakes.lines), {}
+        for name, value in values.items():
+            if name in fields:
+                known[name] = self.read(value, fields[name].type, _key(key, name))
+            else:
+                self.mistakes.add(_key(key, name), f"unknown key; {suggestion(name, fields)}")
+        for name in (name for name, field in fields.items() if field.required):
+            if name not in values:
+                self.mistakes.add(_key(key, name), "is missing; add it")
+        return kind(**known) if len(self.mistakes.lines) == before else None
+
+    def _value(self, value: Any, kind: Any, key: str) -> Any:
+        marks = get_args(kind)[1:] if get_origin(kind) is Annotated else ()
+        if SECRET in marks and isinstance(value, dict):
+            value = secret.reveal() if (secret := self.read(value, Secret, key)) else ""
+        if kind is Path:
+            return self._folder / Path(msgspec.convert(value, str)).expanduser()
+        value = msgspec.convert(value, kind)
+        if LOCATION in marks and isinstance(value, str) and value:
+            path = self._folder / expanduser(value)
+            if exists(path) or value.lower().endswith(".onnx"):
+                return str(path)
+        return value
+
+
+def _expect(value: object, kind: type, words: str) -> Any:
+    if not isinstance(value, kind):
+        raise ConfigError(f"expected {words}")
+    return value
+
+
+def _key(parent: str, name: str) -> str:
+    return f"{parent}.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else repr(name)}"
