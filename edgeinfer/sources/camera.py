@@ -68,6 +68,8 @@ def _locate(
 ) -> Address | Path | int | str | Images:
     """A `Path` is a video file, and a number or a string is a device."""
     if not isinstance(source, str | os.PathLike):
+        if isinstance(source, bytes) or getattr(source, "ndim", None) in (2, 3):
+            raise ConfigError("a camera takes an iterable of images, not one image")
         if isinstance(source, int | Iterable) or callable(source):
             return source
         raise ConfigError(f"a camera is a URL, a device, a video or frames, not {type(source)}")

@@ -26,7 +26,7 @@ from edgeinfer.vision.formats import UnusableError, blame
 
 Packets = Generator["av.Packet[Any] | None", None, None]
 
-_TIMED_OUT = (av.ExitError, TimeoutError)
+_READ = 1.0  # seconds after which a read is broken off and tried again
 _STATUSES: dict[type, int] = {
     av.HTTPBadRequestError: 400,
     av.HTTPUnauthorizedError: 401,
@@ -103,19 +103,19 @@ def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -
         **options,
     }
 
-    def open_within(seconds: float) -> InputContainer:
-        return av.open(
-            address.with_login(), "r", "rtsp", settings, timeout=(seconds, LONGEST_CALL - 0.5)
-        )
-
     def connect() -> InputContainer:
         _knock(address, timeout, secure)
         # FFmpeg cannot be interrupted, so only a camera that needs a long wait is given one.
-        with suppress(*_TIMED_OUT):
-            return open_within(min(timeout, LONGEST_CALL))
-        if stopping().is_set():
-            raise OfflineError.silent(timeout)
-        return open_within(timeout)
+        for wait in sorted({min(timeout, LONGEST_CALL), timeout}):
+            deadline = time.monotonic() + wait
+            try:
+                return av.open(address.with_login(), "r", "rtsp", settings, timeout=(wait, _READ))
+            except av.FFmpegError as error:  # a time-out comes as one of several errors
+                if type(error) in _STATUSES or time.monotonic() < deadline:
+                    raise
+            if stopping().is_set():
+                break
+        raise OfflineError.silent(timeout)
 
     return _live_packets(connect)
 
@@ -161,7 +161,7 @@ def _live_packets(connect: Callable[[], InputContainer]) -> Packets:
                 try:
                     yield from container.demux(stream)
                     break
-                except _TIMED_OUT:
+                except (av.ExitError, TimeoutError):
                     yield None
                 except BlockingIOError:  # AVFoundation has no frame yet
                     time.sleep(0.005)
@@ -169,8 +169,6 @@ def _live_packets(connect: Callable[[], InputContainer]) -> Packets:
         failure = OfflineError("the camera closed the connection")
     except UnusableError as error:
         failure = OfflineError(f"the camera {error}")
-    except _TIMED_OUT:
-        failure = OfflineError("the camera is too slow to answer")
     except (av.FFmpegError, OSError, ValueError) as error:
         status = _STATUSES.get(type(error))
         failure = OfflineError.refused(status) if status else offline_for(error)

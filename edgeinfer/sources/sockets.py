@@ -59,9 +59,9 @@ class Link(io.RawIOBase):
         return patiently(lambda: connected.recv_into(buffer), self._timeout)
 
     def close(self) -> None:
+        """It does not count as `closed` afterwards, so a response may still be closed later."""
         if self._socket:
             self._socket.close()
-        super().close()
 
 
 def offline_for(error: Exception) -> OfflineError:

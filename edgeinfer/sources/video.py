@@ -1,17 +1,23 @@
 """Video files, read as fast as they are taken."""
 
+import heapq
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import av
 from av.container import InputContainer
 
+from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.sources.pace import Pace
 from edgeinfer.sources.yuv import VideoPicture
 from edgeinfer.vision import Frame, Origin
-from edgeinfer.vision.formats import UnusableError, blame
+from edgeinfer.vision.formats import MAX_PIXELS, UnusableError, blame
 
 # No playlists and scripts, which would make FFmpeg open other files.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,h264,hevc,mjpeg,jpeg_pipe,dhav"
+_LEEWAY = 0.5  # seconds by which a whole video may end before its stated duration
+_JOINT = 1.0  # seconds. Where time runs back by more, two recordings were joined
 
 
 def open_video(path: str) -> InputContainer:
@@ -30,9 +36,63 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 
 def video_frames(path: str, fps: float | None) -> Iterator[Frame]:
-    pace = Pace(fps)
+    """Damage costs only the frames that it touches, and is raised once, after the last frame."""
     with blame(path), open_video(path) as container:
         stream = video_stream(container)
-        for number, frame in enumerate(container.decode(stream)):
-            if pace.take(frame.time):
-                yield Frame(VideoPicture(frame, path), Origin(path, number, timestamp=frame.time))
+        if (codec := stream.codec_context) is None:
+            raise UnusableError("has a video codec that is not supported")
+        codec.options = {"max_pixels": str(MAX_PIXELS)}
+        codec.thread_type, codec.thread_count = "AUTO", usable_cores()
+        timeline, damaged, end = _Timeline(stream, fps), False, 0.0
+        for packet in container.demux():
+            if packet.pts is not None and packet.time_base:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index != stream.index:
+                continue
+            codec.skip_frame = "NONREF" if timeline.passes_over(packet) else "DEFAULT"
+            damaged |= packet.is_corrupt
+            try:
+                frames = codec.decode(packet)
+            except av.InvalidDataError:
+                frames, damaged = [], True
+            for frame in frames:
+                number, time = timeline.place(frame)
+                damaged |= frame.is_corrupt
+                if not frame.is_corrupt and timeline.pace.take(time):
+                    yield Frame(VideoPicture(frame, path), Origin(path, number, timestamp=time))
+        if "matroska" in container.format.name:  # its reader takes a cut for the end
+            damaged |= end < (container.duration or 0) / av.time_base - _LEEWAY
+        if damaged or not timeline.count:
+            raise UnusableError("is damaged or cut short, so frames are missing")
+
+
+class _Timeline:
+    """Numbers and times a video's frames, counting those that the decoder was told to skip."""
+
+    def __init__(self, stream: av.VideoStream, fps: float | None) -> None:
+        self.pace = Pace(fps)
+        self.count = 0
+        self._start, self._tick = stream.start_time or 0, stream.time_base or 0
+        self._rate = stream.guessed_rate or 25  # for bare streams, which hold no times
+        self._now = -math.inf
+        self._passed_over: list[float] = []  # a heap of times
+
+    def passes_over(self, packet: "av.Packet[Any]") -> bool:
+        if packet.pts is None or packet.is_discard:
+            return False
+        time = self._seconds(packet.pts)
+        if unwanted := self._now < time and not self.pace.is_due(time):
+            heapq.heappush(self._passed_over, time)
+        return unwanted
+
+    def place(self, frame: av.VideoFrame) -> tuple[int, float]:
+        time = float(self.count / self._rate) if frame.pts is None else self._seconds(frame.pts)
+        while self._passed_over and self._passed_over[0] <= time:
+            self.count += heapq.heappop(self._passed_over) < time
+        if time < self._now - _JOINT:
+            self.pace.due = time
+        self._now, self.count = time, self.count + 1
+        return self.count - 1, time
+
+    def _seconds(self, pts: int) -> float:
+        return float((pts - self._start) * self._tick)

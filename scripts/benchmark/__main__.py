@@ -1,10 +1,11 @@
 import os
 import tempfile
 from pathlib import Path
+from unittest import SkipTest
 
 import cyclopts
 
-from benchmark import throughput
+from benchmark import freshness, live, throughput
 from benchmark.workloads import WORKLOADS
 from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.cli.terminal import say, show_table
@@ -12,31 +13,51 @@ from edgeinfer.models.hub import DEFAULT_MODEL
 
 
 def bench(
-    *workloads: str, photos: Path | None = None, model: str = DEFAULT_MODEL, rounds: int = 3
+    *workloads: str,
+    photos: Path | None = None,
+    model: str = DEFAULT_MODEL,
+    rounds: int = 3,
+    seconds: float = 10,
 ) -> None:
     """Measure edgeinfer beside a tutorial loop, SPDL and OpenVINO, in turns.
 
     Parameters
     ----------
     workloads
-        Which to run: photos, 1080p, 12mp. All by default.
+        Which to run: photos, 1080p, 12mp and h264 for throughput; mjpeg, still, rtsp, three-h264
+        and three-h265 for the CPU that cameras take; latency, change and slow-model for the age of
+        results. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model
         An ImageNet model with a 224x224 input, which the peers need.
     rounds
         How many turns each program gets.
+    seconds
+        How long each turn on a camera lasts.
     """
-    if unknown := set(workloads) - set(WORKLOADS):
-        raise SystemExit(f"no workload {unknown.pop()!r}: choose from {', '.join(WORKLOADS)}")
+    known = [*WORKLOADS, *live.WORKLOADS, *freshness.WORKLOADS]
+    if unknown := set(workloads) - set(known):
+        raise SystemExit(f"no workload {unknown.pop()!r}: choose from {', '.join(known)}")
     data = os.environ.get("EDGEINFER_TEST_DATA")
     photos = photos or (Path(data, "photos") if data else PHOTOS)
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in workloads or WORKLOADS:
+    tables: dict[tuple[str, ...], list[list[str]]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for name in workloads or known:
             say(f"measuring {name}")
-            rows += throughput.compare(name, model, photos, rounds, Path(scratch))
-    show_table(rows, throughput.HEADERS)
+            if name in live.WORKLOADS:
+                kind, rows = live, live.compare(name, model, photos, rounds, scratch, seconds)
+            elif name in freshness.WORKLOADS:
+                kind, rows = freshness, freshness.compare(name, model, photos, scratch, seconds)
+            else:
+                kind, rows = throughput, throughput.compare(name, model, photos, rounds, scratch)
+            try:
+                tables[kind.HEADERS] = [*tables.get(kind.HEADERS, ()), *rows]
+            except SkipTest as reason:
+                say(f"skipped: {reason}")
+    for headers, table in tables.items():
+        show_table(table, headers)
 
 
 cyclopts.run(bench)

@@ -51,12 +51,12 @@ def spread(ratios: list[float]) -> str:
 
 
 def _agreement(run: Measurement, reference: Measurement, *, ordered: bool) -> str:
-    answers, expected = (list(map(_best_class, each.lines)) for each in (run, reference))
+    answers, expected = (list(map(best_class, each.lines)) for each in (run, reference))
     if ordered:
         return f"{sum(a == b for a, b in zip(answers, expected, strict=True)) / len(expected):.1%}"
     return f"at most {(Counter(answers) & Counter(expected)).total() / len(expected):.1%}"
 
 
-def _best_class(line: bytes) -> int:
+def best_class(line: bytes) -> int:
     answer = json.loads(line)
     return int(answer["top"][0]["index"] if isinstance(answer, dict) else answer)

@@ -12,6 +12,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgeinfer.sources.files import find_images
+from tests.servers import write_video
+
+FULL_HD = 1920, 1080
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,44 @@ class Stills:
         return inputs
 
 
-def scenes(photos: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
+@dataclass(frozen=True)
+class Video:
+    """A file of `count` frames of 1080p H.264."""
+
+    count: int
+
+    def make(self, photos: Path, name: Path) -> Path:
+        return clip(name.with_suffix(".mp4"), photos, FULL_HD, self.count // 30, b_frames=2)
+
+
+def scenes(
+    photos: Path, size: tuple[int, int], count: int, noise: float = 3
+) -> Iterator[Image.Image]:
     """Photos brought to `size`, with the noise of a sensor: smooth pictures decode too easily."""
-    noise = np.random.default_rng(0).normal(0, 3, (size[1], size[0], 1)).astype(np.int16)
     paths = list(find_images(str(photos)))
-    for path in paths[:: max(1, len(paths) // count)][:count]:
+    for path in itertools.islice(itertools.cycle(paths[:: max(1, len(paths) // count)]), count):
         with Image.open(path) as photo:
-            pixels = np.asarray(ImageOps.fit(photo.convert("RGB"), size))
-        yield Image.fromarray((pixels + noise).clip(0, 255).astype(np.uint8))
+            yield with_noise(ImageOps.fit(photo.convert("RGB"), size), 0, noise)
+
+
+def with_noise(scene: Image.Image, seed: int, strength: float = 3) -> Image.Image:
+    noise = np.random.default_rng(seed).normal(0, strength, (scene.height, scene.width, 1))
+    return Image.fromarray(
+        (np.asarray(scene) + noise.astype(np.int16)).clip(0, 255).astype(np.uint8)
+    )
+
+
+def clip(path: Path, photos: Path, size: tuple[int, int], seconds: int, **settings: Any) -> Path:
+    """At 30 fps and 4 Mbit/s. Each second starts with a key frame, and pans over another photo."""
+    width, height = size
+    wide = scenes(photos, (width + 60, height), seconds)
+    frames = (scene.crop((x, 0, x + width, height)) for scene in wide for x in range(0, 60, 2))
+    return write_video(path, frames, bit_rate=4_000_000, **settings)
 
 
 WORKLOADS = {
     "photos": Stills(1000),
-    "1080p": Stills(400, (1920, 1080), options={"quality": 80, "subsampling": "4:2:2"}),
+    "1080p": Stills(400, FULL_HD, options={"quality": 80, "subsampling": "4:2:2"}),
     "12mp": Stills(100, (4000, 3000), distinct=8, options={"quality": 90}),
+    "h264": Video(600),
 }

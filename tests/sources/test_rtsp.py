@@ -1,0 +1,162 @@
+import base64
+import gc
+import itertools
+import socket
+import socketserver
+import threading
+import time
+from contextlib import contextmanager
+from urllib.parse import quote
+
+import av
+import psutil
+import pytest
+
+import edgeinfer as ei
+from edgeinfer.sources import ffmpeg, live
+from tests.servers import MediaMtx, Publisher, wait_until
+
+PASSWORD = "p@ss#1/%: x"
+
+
+@pytest.fixture
+def server():
+    with MediaMtx() as running:
+        yield running
+
+
+def has_size(size):
+    return lambda value: isinstance(value, ei.Frame) and value.picture.size == size
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_frames_arrive_in_order(server, ramp, codec):
+    with Publisher(server.url(), ramp(codec=codec, key_every=10, b_frames=2)):
+        frames = list(ei.camera(server.url(), fps=10).take(6))
+    levels = [int(frame.pixels[0, 0, 0]) for frame in frames]
+    assert all(0 < (after - before) % 240 < 200 for before, after in itertools.pairwise(levels))
+    assert {frame.source for frame in frames} == {server.url()}
+
+
+def test_silence_and_a_restart_at_another_size(server, ramp, follow, quick_retries):
+    with Publisher(server.url(), ramp(key_every=5)) as camera:
+        watching = follow(ei.camera(server.url(), timeout=1))
+        assert watching.status().online
+        camera.stalled = True
+        offline = watching.status()
+        assert (offline.online, offline.cause) == (False, "silent for 1 s")
+        assert watching.seen[-1] is offline
+        camera.stalled = False
+        watching.next(has_size((64, 64)))
+        camera.video = ramp("large.mp4", size=(128, 72), key_every=5)
+        server.restart()
+        assert not watching.status().online
+        assert watching.status().online
+        watching.next(has_size((128, 72)))
+
+
+def test_a_short_pause_keeps_the_connection(server, ramp, follow):
+    with Publisher(server.url(), ramp(key_every=5)) as camera:
+        watching = follow(ei.camera(server.url(), timeout=20))
+        watching.next()
+        camera.stalled = True
+        time.sleep(1.4)  # longer than one of FFmpeg's reads
+        camera.stalled, resumed = False, time.monotonic()
+        watching.next(lambda frame: frame.origin.timestamp > resumed)
+        assert len(watching.seen) == len(watching.values()) + 1
+
+
+def test_a_stop_ends_every_state(server, ramp, follow):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        Publisher(server.url(), ramp(key_every=5)) as camera,
+    ):
+        reading = follow(ei.camera(server.url(), timeout=60))
+        reading.next()
+        camera.stalled = True
+        urls = [server.url(), server.url("none"), f"rtsp://127.0.0.1:{mute.getsockname()[1]}/"]
+        connecting = follow(ei.merge(*(ei.camera(url, timeout=60) for url in urls)))
+        time.sleep(0.3)
+        connecting.stop()
+        reading.stop()
+        assert not [t for t in threading.enumerate() if t.name.startswith("edgeinfer")]
+
+
+@pytest.fixture
+def ffmpeg_logs(caplog):
+    caplog.set_level(1)
+    av.logging.set_level(av.logging.TRACE)
+    yield
+    av.logging.set_level(None)
+
+
+def test_wrong_passwords_and_paths_are_said_plainly(ramp, follow):
+    password = PASSWORD.replace(":", "")  # mediamtx cuts a password at a colon
+    with MediaMtx(("me", password)) as server, Publisher(server.url(), ramp(key_every=5)):
+        in_url = server.url().replace("//", f"//me:{quote(password, safe='')}@")
+        assert follow(ei.camera(in_url)).next().source == server.url()
+        wrong_path = follow(ei.camera(server.url("none"), username="me", password=password))
+        wrong_login = follow(ei.camera(server.url(), username="me", password="guess"))
+        assert wrong_path.status().cause == "no such path (404)"
+        assert wrong_login.status().cause == "wrong user name or password (401)"
+
+
+@contextmanager
+def refusing(heard):
+    """An RTSP server that takes no password."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                name, _, value = line.decode().strip().partition(": ")
+                if name == "Authorization":
+                    heard.append(value)
+                elif name == "CSeq":
+                    number = value
+                elif not name:
+                    challenge = 'WWW-Authenticate: Basic realm="cam"'
+                    self.wfile.write(
+                        f"RTSP/1.0 401 No\r\nCSeq: {number}\r\n{challenge}\r\n\r\n".encode()
+                    )
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"rtsp://127.0.0.1:{server.server_address[1]}/a"
+        finally:
+            server.shutdown()
+
+
+def test_the_password_reaches_the_camera_and_no_log(follow, caplog, capfd, ffmpeg_logs):
+    with refusing(heard := []) as url:
+        url += f"?token={quote(PASSWORD, safe='')}"
+        watching = follow(ei.camera(url, username="me", password=PASSWORD))
+        status = watching.status()
+        watching.stop()
+    token = base64.b64encode(f"me:{PASSWORD}".encode()).decode()
+    assert heard[0] == f"Basic {token}"
+    shown = f"{status} {caplog.text} {capfd.readouterr()}"
+    assert "source offline" in shown
+    assert [secret for secret in ("ss#1", "ss%231", token) if secret in shown] == []
+
+
+def test_a_thousand_failed_connects_leave_nothing(monkeypatch):
+    monkeypatch.setattr(live, "FIRST_RETRY", 0)
+    process, marks = psutil.Process(), []
+    with refusing(heard := []) as url, ei.camera(url, username="me", password="x").open():
+        for count in (100, 1000):
+            wait_until(lambda count=count: len(heard) > count, 60)
+            gc.collect()
+            marks.append((process.memory_info().rss, process.num_fds(), process.num_threads()))
+    memory, descriptors, threads = (after - before for before, after in zip(*marks, strict=True))
+    assert memory < 10e6
+    assert max(descriptors, threads) < 10
+
+
+def test_a_device_with_raw_frames(monkeypatch, follow, tmp_path):
+    (red := tmp_path / "red.yuyv").write_bytes(bytes([81, 90, 81, 240]) * 32 * 48)
+    monkeypatch.setattr(ffmpeg, "device_input", lambda *_: ("rawvideo", str(red)))
+    options = {"video_size": "64x48", "pixel_format": "yuyv422"}
+    frame = follow(ei.camera(0, fps=10, options=options)).next()
+    assert frame.source == "camera 0"
+    assert frame.pixels[5, 5] == pytest.approx([255, 0, 0], abs=4)

@@ -1,0 +1,122 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from av.codec.hwaccel import hwdevices_available
+from PIL import Image
+
+import edgeinfer as ei
+from tests.servers import write_video
+
+
+def level(frame):
+    return round(frame.pixels.mean() / 4)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.MKV", "a.ts", "a.h264", "http:a.mov"])
+@pytest.mark.parametrize(("fps", "step"), [(None, 1), (5, 6), (1, 30), (100, 1)])
+def test_every_frame_or_a_chosen_rate(ramp, name, fps, step):
+    frames = list(ei.files(ramp(name, b_frames=2), fps=fps))
+    assert [frame.number for frame in frames] == list(range(0, 60, step))
+    assert list(map(level, frames)) == list(range(0, 60, step))
+    times = [frame.origin.timestamp for frame in frames]
+    assert times == pytest.approx([n / 30 for n in range(0, 60, step)], abs=0.001)
+    assert (frames[0].box, frames[0].origin.live) == (None, False)
+
+
+@pytest.fixture
+def photo(cat):
+    with Image.open(cat) as image:
+        return image.resize((320, 200))
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_rotation_and_regions(tmp_path, photo, rotation):
+    [frame] = ei.files(write_video(tmp_path / "a.mp4", [photo], rotation=rotation, bit_rate=10**7))
+    upright = ei.Frame.of(photo.rotate(rotation, expand=True))
+    assert frame.picture.size == upright.picture.size
+    box = ei.Box(0.13, 0.21, 0.62, 0.95)
+    ours, still = (replace(one, box=box).view((40, 50), "bicubic") for one in (frame, upright))
+    assert np.abs(ours.astype(int) - still).mean() < 2.5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"color_range": 2},
+        {"colorspace": 1},
+        {"colorspace": 1, "color_range": 2, "pix_fmt": "yuv444p"},
+        {"colorspace": 1, "pix_fmt": "yuv420p10le"},
+        {"colorspace": 1, "color_range": 2, "pix_fmt": "yuv422p10le"},
+        {"codec": "mjpeg", "pix_fmt": "yuvj422p", "color_range": 2},
+        {"codec": "ffv1", "pix_fmt": "bgr0"},
+        {"codec": "ffv1", "pix_fmt": "yuv420p", "size": (33, 17)},
+    ],
+)
+def test_colours(tmp_path, settings):
+    colors, size = [(200, 30, 60), (0, 0, 0), (255, 255, 255), (20, 180, 220)], (64, 64)
+    settings = dict(settings)
+    size = settings.pop("size", size)
+    images = [Image.new("RGB", size, color) for color in colors]
+    video = write_video(tmp_path / "a.mkv", images, key_every=1, **settings)
+    seen = [frame.pixels[-1, -1] for frame in ei.files(video)]
+    assert np.abs(np.subtract(seen, colors)).max() <= 4
+
+
+def test_threads_share_a_picture(tmp_path, photo):
+    [frame] = ei.files(write_video(tmp_path / "a.mp4", [photo], pix_fmt="yuv420p10le"))
+    with ThreadPoolExecutor(4) as pool:
+        views = set(pool.map(lambda _: frame.view((64, 40), "bicubic").tobytes(), range(40)))
+    assert len(views) == 1
+
+
+def test_a_bad_video_fails_alone(ramp, tmp_path, cli, color_model):
+    whole = ramp("d.mp4", count=3)
+    (tmp_path / "a.mp4").write_bytes(whole.read_bytes()[:200])
+    (tmp_path / "b.mp4").write_text("ffconcat version 1.0\nfile d.mp4\n")
+    (tmp_path / "c.mp4").touch()
+    ran = cli("classify", tmp_path / "*.mp4", "no.mp4", "-m", color_model, "--format", "jsonl")
+    errors = [json.loads(line).get("error") for line in ran.out.splitlines()]
+    assert errors == ["is not a video, or is damaged"] * 3 + [None] * 3 + [
+        "No such file or directory"
+    ]
+    assert ran.code == 1
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.flv"])
+def test_a_video_cut_short_gives_what_it_has_and_says_so(tmp_path, photo, name):
+    video = write_video(tmp_path / name, map(photo.rotate, range(60)))
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    *good, last = ei.files(video).map(ei.decode).catch(ei.InputError, replace=str)
+    assert len(good) > 10
+    assert "cut short" in last
+
+
+def test_the_command_line_takes_a_rate(ramp, cli, color_model):
+    ran = cli("classify", ramp(), "--fps", 2, "-m", color_model, "--format", "pipe")
+    assert (ran.code, len(ran.out.splitlines())) == (0, 4)
+    assert cli("classify", ramp(), "--fps", 0, "-m", color_model).code == 2
+
+
+def test_a_folder_gives_only_its_images_and_names_itself(ramp, colors):
+    ramp("colors/clip.mp4", count=1)
+    assert [frame.origin.folder for frame in ei.files(colors)] == [str(colors)] * 3
+    assert [frame.origin.folder for frame in ei.files(colors / "red.png")] == [None]
+
+
+@pytest.mark.parametrize("hwaccel", [None, "drm"])
+def test_as_a_camera_it_plays_to_its_end(ramp, hwaccel):
+    if hwaccel and hwaccel not in hwdevices_available():
+        pytest.skip(f"this PyAV has no {hwaccel}")
+    frames = list(ei.camera(ramp(count=15, b_frames=2), hwaccel=hwaccel))
+    assert level(frames[-1]) == 14
+    assert frames[-1].origin.timestamp - frames[0].origin.timestamp > 0.2
+
+
+def test_as_a_camera_a_bad_file_is_an_error(tmp_path):
+    (video := tmp_path / "a.mp4").write_text("no")
+    with pytest.raises(ei.InputError, match="not a video"):
+        list(ei.camera(video))
