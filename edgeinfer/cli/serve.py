@@ -52,7 +52,7 @@ def serve(
     try:
         if check:
             site = draw_up(read(), config.absolute().parent if config else Path.cwd())
-            sizes = map(len, (site.models, site.cameras, site.sinks))
+            sizes = len(site.models), len(site.cameras), len(site.sinks)
             say(f"no mistakes: {', '.join(map(counted, sizes, ('model', 'camera', 'sink')))}")
         else:
             from edgeinfer.daemon.main import run_daemon
