@@ -14,10 +14,10 @@ from typing import get_args
 
 from edgeinfer import log
 from edgeinfer.errors import ConfigError
+from edgeinfer.reminder import Reminder
 from edgeinfer.sinks.address import PathLike
 from edgeinfer.sinks.outbox import Outbox
 from edgeinfer.sinks.records import Result, record
-from edgeinfer.sinks.reminder import Reminder
 from edgeinfer.sinks.spool import Message
 from edgeinfer.steps.events import Status
 from edgeinfer.stream import Notice, Stage, stopping

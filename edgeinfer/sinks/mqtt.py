@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from edgeinfer.errors import ConfigError, InputError, MissingExtraError
+from edgeinfer.reminder import Reminder
 from edgeinfer.sinks.address import Address, PathLike
 from edgeinfer.sinks.courier import (
     ANSWER_SECONDS,
@@ -24,7 +25,6 @@ from edgeinfer.sinks.courier import (
     sink,
 )
 from edgeinfer.sinks.records import Result, record
-from edgeinfer.sinks.reminder import Reminder
 from edgeinfer.sinks.spool import Message
 from edgeinfer.sinks.topics import OFFLINE, ONLINE, Topics, level, place
 from edgeinfer.steps.events import Event, Status

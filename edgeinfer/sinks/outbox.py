@@ -5,7 +5,7 @@ from collections import deque
 from itertools import takewhile
 from pathlib import Path
 
-from edgeinfer.sinks.reminder import Reminder
+from edgeinfer.reminder import Reminder
 from edgeinfer.sinks.spool import FAULTS, Message, Spool
 
 SAVE_SECONDS = 2.5  # a message that is not urgent is saved after one to two of these

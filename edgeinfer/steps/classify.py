@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from edgeinfer import log
 from edgeinfer.errors import InputError
 from edgeinfer.models.classifier import Classifier
+from edgeinfer.reminder import Reminder
 from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.runtime.tensors import Array
 from edgeinfer.steps.places import Places
@@ -111,13 +111,7 @@ def classify(
 
 
 @stage
-def _skip() -> Iterator[Callable[[InputError], None]]:
-    count = 0
-
-    def report(error: InputError) -> None:
-        nonlocal count
-        count += 1
-        if count <= 10 or count.bit_count() == 1:  # ever more rarely
-            log.warning("frame skipped", source=error.source, cause=error.cause, so_far=count)
-
-    yield report
+def _skip() -> Iterator[Callable[[InputError], object]]:
+    reminder = Reminder("frame skipped")
+    yield lambda error: reminder.note(source=error.source, cause=error.cause)
+    reminder.flush()

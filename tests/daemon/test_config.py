@@ -1,0 +1,137 @@
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from edgeinfer.daemon.blueprint import draw_up
+from edgeinfer.daemon.config import Config, ModelConfig, RegionConfig
+from edgeinfer.daemon.overrides import Overrides
+from edgeinfer.daemon.reading import read_config
+from edgeinfer.testing import LoopbackCamera
+from tests.outside import require
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def check(cli, tmp_path, color_model):
+    def run(text):
+        (tmp_path / "site.toml").write_text(text)
+        result = cli("serve", tmp_path / "site.toml", "--check")
+        return result.code, [
+            line.partition("toml: ")[2] or line for line in result.err.splitlines()
+        ]
+
+    return run
+
+
+def test_every_mistake_is_named_with_its_key_and_a_fix(check):
+    code, lines = check("""
+        [server]
+        prot = 80
+        [models]
+        model = "x"
+        [cameras.yard]
+        fps = "5"
+        password = { env = "NO_SUCH_VARIABLE" }
+        regions."front door".box = [0, 0, 640, 1]
+    """)
+    assert (code, lines) == (
+        2,
+        [
+            "server.prot: unknown key; did you mean 'port'?",
+            "models: expected entries written as [[models]]",
+            "cameras.yard.fps: Expected `float`, got `str`",
+            "cameras.yard.password: the environment variable NO_SUCH_VARIABLE is not set",
+            "cameras.yard.regions.'front door'.box: Expected `float` <= 1.0 - at `$[2]`",
+            "cameras.yard.source: is missing; add it",
+        ],
+    )
+
+
+def test_models_cameras_and_sinks_are_checked_too(check):
+    code, lines = check("""
+        models = [{ model = "colors.onnx" }, { model = "gone.onnx" }]
+        cameras.a = { source = 0, model = "colours" }
+        cameras.b = { source = "rtps://user:hunter2@cam" }
+        cameras.c = { source = 0, steps = "steps.py:build" }
+        mqtt.url = "localhost"
+    """)
+    keys = ["models[1]", "cameras.a", "cameras.b", "cameras.c", "mqtt"]
+    assert (code, [line.partition(":")[0] for line in lines]) == (2, keys)
+    assert "did you mean 'colors'?" in lines[1]
+    assert "hunter2" not in str(lines)
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    text = '[cameras."café"]\nsource = 0\npassword = { file = "secret" }\n'
+    (tmp_path / "secret").write_bytes(b"\xef\xbb\xbfp@ss \r\n")
+    (tmp_path / "a").write_text(text, "utf-8")
+    (tmp_path / "b").write_text(text + "\n\n", "utf-8-sig", newline="\r\n")
+    assert read_config(tmp_path / "a") == read_config(tmp_path / "b")
+    assert read_config(tmp_path / "b").cameras["café"].password == "p@ss "
+
+
+@pytest.mark.parametrize(
+    "text", ["version = 2", "x = " + "[" * 9999, "#" * 2**21, "a = b"], ids=lambda text: text[:9]
+)
+def test_an_unreadable_config_is_one_line(check, text):
+    code, lines = check(text)
+    assert (code, len(lines)) == (2, 1)
+
+
+def test_a_model_is_served_under_its_stem_or_hub_name(color_model, tmp_path):
+    assert ModelConfig(model="timm/resnet50.a1_in1k").served_as == "resnet50.a1_in1k"
+    assert ModelConfig(model=str(color_model)).served_as == "colors"
+    assert list(draw_up(Config(), tmp_path).models) == ["mobilenetv3_large_100.ra_in1k"]
+
+
+def test_version_1_of_the_overrides_opens(tmp_path):
+    (tmp_path / "overrides.json").write_text(
+        '{"version": 1, "cameras": {"a": {"enabled": false,'
+        ' "regions": {"r": {"box": [0, 0, 1, 1], "model": "m.onnx"}}}}}'
+    )
+    region = RegionConfig(box=(0, 0, 1, 1), model="m.onnx")
+    assert Overrides.read(tmp_path) == Overrides().with_enabled("a", False).with_region(
+        "a", "r", region
+    )
+
+
+def documented_configs():
+    pages = (ROOT / "docs/daemon.md").read_text("utf-8")
+    yield from re.findall(r"^```toml\n(.*?)^```", pages, re.DOTALL | re.MULTILINE)
+    yield from (path.read_text() for path in sorted(ROOT.glob("pipelines/*.toml")))
+
+
+@pytest.mark.parametrize("text", list(documented_configs()), ids=lambda text: str(len(text)))
+def test_the_documented_configs_have_no_mistakes(check, text, color_model, monkeypatch):
+    shutil.copy(color_model, color_model.with_name("gate.onnx"))
+    for name in re.findall(r'env = "(\w+)"', text):
+        monkeypatch.setenv(name, "secret")
+    code, lines = check(text)
+    assert code == 0, lines
+
+
+def test_init_probes_and_keeps_passwords_out_of_the_config(cli, tmp_path):
+    folder = tmp_path / "my 100% site"
+    with LoopbackCamera(Image.new("RGB", (320, 240))) as camera:
+        login = camera.url.replace("://", "://me:hunter2@")
+        result = cli("init", camera.snapshot_url, login, camera.url + "x", "--folder", folder)
+        assert cli("init", camera.url, "--folder", folder).code == 2
+    assert result.code == 1
+    assert result.err.splitlines() == [
+        "camera1: 320x240",
+        "camera2: 320x240",
+        "camera3: offline: no such path (404)",
+    ]
+    assert "hunter2" not in (folder / "edgeinfer.toml").read_text() + result.out
+    assert (folder / "camera2.secret").stat().st_mode & 0o077 == 0
+    assert read_config(folder / "edgeinfer.toml").cameras["camera2"].source == login
+
+    require(shutil.which("systemd-analyze"), "systemd-analyze")
+    command = ["systemd-analyze", "verify", "--man=no", "edgeinfer.service"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, "edgeinfer.service" in done.stderr) == (0, False), done.stderr
