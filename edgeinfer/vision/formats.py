@@ -111,16 +111,23 @@ def open_jpeg(data: bytes) -> ImageFile.ImageFile:
     return image
 
 
-def open_other(data: bytes, kind: str) -> ImageFile.ImageFile:
-    """Opens the first picture of any format but JPEG, with Pillow's warnings dealt with."""
+def open_header(data: bytes, kind: str) -> ImageFile.ImageFile:
+    """Reads only the header of any format but JPEG, with Pillow's warnings dealt with."""
     try:
         plugin = import_module("pillow_heif" if kind == "Heif" else f"PIL.{kind}ImagePlugin")
     except ImportError:
         raise MissingExtraError("a HEIF image", "heif") from None
     with _quietly():
         image: ImageFile.ImageFile = getattr(plugin, f"{kind}ImageFile")(io.BytesIO(data))
-        check_size(*image.size)
-        if kind == "Tiff":  # the one plugin that also warns while it decodes
+    check_size(*image.size)
+    return image
+
+
+def open_other(data: bytes, kind: str) -> ImageFile.ImageFile:
+    """Opens the first picture of any format but JPEG."""
+    image = open_header(data, kind)
+    if kind == "Tiff":  # the one plugin that also warns while it decodes
+        with _quietly():
             image.load()
     return image
 
