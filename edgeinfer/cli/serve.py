@@ -21,6 +21,7 @@ def serve(
     host: str | None = None,
     port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
     check: bool = False,
+    link: bool = False,
     verbose: Annotated[bool, Parameter(alias="-v")] = False,
 ) -> int:
     """Run the daemon: an HTTP API and a page, and with a config, cameras and sinks.
@@ -37,6 +38,8 @@ def serve(
         8420 by default.
     check
         Load the config and its models, report every mistake, and exit.
+    link
+        Print the link that signs a browser in, and exit.
     verbose
         Log more.
     """
@@ -47,10 +50,16 @@ def serve(
         models = (*(ModelConfig(model=name) for name in model or ()), *written.models)
         return replace(written, models=models, server=replace(written.server, **given))
 
-    if not all(map(find_spec, ["starlette", "uvicorn", "prometheus_client"])):
+    if not all(map(find_spec, ["starlette", "uvicorn", "httptools", "prometheus_client"])):
         raise MissingExtraError("the daemon", "daemon")
     try:
-        if check:
+        if link:
+            from edgeinfer.daemon.web.tokens import find_link
+
+            address, advice = find_link(read().server)
+            print(address)
+            say(advice)
+        elif check:
             site = draw_up(read(), config.absolute().parent if config else Path.cwd())
             sizes = len(site.models), len(site.cameras), len(site.sinks)
             say(f"no mistakes: {', '.join(map(counted, sizes, ('model', 'camera', 'sink')))}")

@@ -1,0 +1,106 @@
+"""The routes, and the gate that every request passes."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from anyio.abc import TaskGroup
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, Router
+from starlette.types import Message, Receive, Scope, Send
+
+from edgeinfer import errors, log
+from edgeinfer.daemon.site import Site
+from edgeinfer.daemon.web import page
+from edgeinfer.daemon.web.access import HEALTH_ROUTES, Access
+from edgeinfer.daemon.web.cameras import CameraRoutes
+from edgeinfer.daemon.web.images import ImageRoutes
+from edgeinfer.daemon.web.lanes import Lanes
+from edgeinfer.daemon.web.limits import MEMORY, Budget, Claim
+from edgeinfer.daemon.web.replies import json_reply
+from edgeinfer.daemon.web.status import status_of
+from edgeinfer.stream.station import sole
+
+_POLICY = (
+    b"default-src 'self'; img-src 'self' blob: data:; object-src 'none'; base-uri 'none'; "
+    b"form-action 'self'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    b"content-security-policy": _POLICY,
+    b"x-content-type-options": b"nosniff",
+    b"cross-origin-resource-policy": b"same-origin",
+    b"referrer-policy": b"same-origin",
+    b"cache-control": b"no-store",
+}
+_PIECE = 256 << 10
+
+
+class App:
+    """An ASGI application. `tasks` holds the streams that serve its requests."""
+
+    def __init__(self, site: Site, token: str, tasks: TaskGroup) -> None:
+        self._access, self._memory, self._answers = Access(token), Budget(MEMORY), Counter[int]()
+        lanes, cameras = Lanes(site, tasks), CameraRoutes(site)
+        live, ready = HEALTH_ROUTES
+        self.routes = [
+            Route("/v1/classify", ImageRoutes(lanes).classify, methods=["POST"]),
+            _get("/v1/status", lambda: json_reply(status_of(site))),
+            Route("/v1/events", cameras.events),
+            Route("/v1/cameras/{name:path}/frame", cameras.frame),
+            Route("/v1/cameras/{name:path}/enabled", cameras.switch, methods=["PUT"]),
+            _get(live, lambda: _health("live", not site.stuck)),
+            _get(ready, lambda: _health("ready", site.is_ready)),
+        ]
+        self._router = Router([*self.routes, *page.routes(site)], redirect_slashes=False)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self  # which makes the router raise its 404 and 405
+        request, has_started = Request(scope), False
+
+        async def send_guarded(message: Message) -> None:
+            nonlocal has_started
+            if message["type"] == "http.response.start":
+                has_started = True
+                self._answers[message["status"]] += 1
+                own = dict(headers := message.get("headers", ()))
+                message["headers"] = [*headers, *(h for h in _HEADERS.items() if h[0] not in own)]
+            elif len(body := message.get("body", b"")) > _PIECE:
+                # In pieces, so that what a slow client has not read stays under its claim.
+                for start in range(0, len(body), _PIECE):
+                    await send(dict(message, body=body[start : start + _PIECE], more_body=True))
+                message["body"] = b""
+            await send(message)
+
+        try:
+            if response := self._access.intercept(request):
+                return await response(scope, receive, send_guarded)
+            with Claim.made_for(request, self._memory) as claim:
+                await self._router(scope, claim.metering(receive), send_guarded)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if has_started:
+                raise
+            await _failure(sole(error))(scope, receive, send_guarded)
+
+
+def _get(path: str, answer: Callable[[], Response]) -> Route:
+    async def on_the_loop(_: Request) -> Response:
+        return answer()
+
+    return Route(path, on_the_loop)
+
+
+def _health(name: str, is_well: bool) -> Response:
+    return json_reply({name: is_well}, 200 if is_well else 503)
+
+
+def _failure(error: BaseException) -> Response:
+    if isinstance(error, HTTPException):
+        return json_reply({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, errors.EdgeInferError):
+        is_ours = isinstance(error, errors.DeviceError | errors.ClosedError)
+        return json_reply({"error": str(error)}, 503 if is_ours else 400)
+    log.warning("request failed", exc_info=error)
+    return json_reply({"error": "an internal error; the daemon's log has the details"}, 500)

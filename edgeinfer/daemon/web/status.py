@@ -1,0 +1,57 @@
+"""The site as plain data."""
+
+from dataclasses import asdict
+from typing import Any
+
+from edgeinfer.daemon.models import ServedModel
+from edgeinfer.daemon.runners import CameraRunner, SinkRunner
+from edgeinfer.daemon.site import Site
+from edgeinfer.sinks.courier import Sink
+
+
+def status_of(site: Site) -> dict[str, Any]:
+    return {
+        "name": site.config.name,
+        "ready": site.is_ready,
+        "problem": site.problem,
+        "models": {name: _model(model) for name, model in site.models.items()},
+        "cameras": {name: _camera(camera) for name, camera in site.cameras.items()},
+        "sinks": {name: _sink(runner) for name, runner in site.sinks.items()},
+    }
+
+
+def _model(model: ServedModel) -> dict[str, Any]:
+    predictor = model.predictor
+    return {
+        "classifier": model.is_classifier,
+        "labels": len(model.classifier.labels) if model.is_classifier else 0,
+        "device": str(predictor.device),
+        "provider": predictor.provider,
+        "health": predictor.health,
+    }
+
+
+def _camera(camera: CameraRunner) -> dict[str, Any]:
+    plan = camera.plan
+    return {
+        "state": camera.state,
+        "cause": camera.status.cause if camera.status else None,
+        "error": camera.error,
+        "fps": plan.config.fps,
+        "model": plan.model_of(None).name,
+        "result_age": camera.result_age,
+        "results": camera.results,
+        "reused": camera.reused,
+        "reconnects": camera.reconnects,
+        "restarts": camera.restarts,
+        "regions": {
+            name: {"box": region.box, "model": plan.model_of(name).name}
+            for name, region in plan.config.regions.items()
+        },
+        "stages": [asdict(stage) for stage in camera.stats],
+    }
+
+
+def _sink(runner: SinkRunner) -> dict[str, Any]:
+    """Snapshots are written at once, so that sink has no counts."""
+    return asdict(runner.sink.counts()) if isinstance(runner.sink, Sink) else {}

@@ -1,0 +1,104 @@
+"""The access token, and the link that signs a browser in with it."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address
+from os.path import exists
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from edgeinfer.daemon.config import ServerConfig
+from edgeinfer.errors import ConfigError
+
+VARIABLE = "EDGEINFER_TOKEN"
+SERVICE_STATE = Path("/var/lib/edgeinfer")  # where the systemd unit keeps its state
+
+
+class _Listening(msgspec.Struct):
+    """What a running daemon leaves in its state folder, for `serve --link` to find."""
+
+    url: str
+    token_is_given: bool
+    version: Literal[1] = 1
+
+
+def given_token() -> str:
+    return os.environ.get(VARIABLE, "").strip()
+
+
+def stored_token(state: Path) -> str:
+    """The token in the state folder, which is made if there is none. Raises `OSError`."""
+    path = state / "token"
+    with suppress(FileNotFoundError):
+        if token := path.read_text(encoding="utf-8-sig", errors="replace").strip():
+            return token
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    path.chmod(0o600)  # it may have been there, empty
+    path.write_text(token := secrets.token_urlsafe(32))
+    return token
+
+
+def url_of(server: ServerConfig, port: int) -> str:
+    host = f"[{server.host}]" if ":" in server.host else server.host
+    return f"http{'s' if server.tls_cert else ''}://{host}:{port}"
+
+
+@contextmanager
+def announced(state: Path, url: str) -> Iterator[None]:
+    path = state / f"listening-{urlsplit(url).port}.json"
+    with suppress(OSError):
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(msgspec.json.encode(_Listening(url, bool(given_token()))))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+
+
+def find_link(server: ServerConfig) -> tuple[str, str]:
+    """`link` for the daemon that runs, by hand or as a service; else for the next to start."""
+    folders, port = (server.state, SERVICE_STATE), server.port
+    notes = [note for folder in folders for note in folder.glob("listening-*.json")]
+    try:
+        if notes:
+            note = max(notes, key=lambda n: (n.stem == f"listening-{port}", n.stat().st_mtime))
+            running = msgspec.json.decode(note.read_bytes(), type=_Listening)
+            if running.token_is_given and not given_token():
+                raise ConfigError(f"the daemon's token came from {VARIABLE}: set it here too")
+            token = given_token() if running.token_is_given else stored_token(note.parent)
+            return link(running.url, token)
+        is_service = exists(SERVICE_STATE) and not exists(server.state / "token")
+        if is_service or (exists(SERVICE_STATE) and not os.access(SERVICE_STATE, os.R_OK)):
+            return link(url_of(server, port), given_token() or stored_token(SERVICE_STATE))
+        return link(url_of(server, port), given_token() or stored_token(server.state))
+    except OSError as error:
+        hint = "; run this as the daemon's user, or with sudo" * isinstance(error, PermissionError)
+        raise ConfigError(f"{error.filename}: {error.strerror}{hint}") from None
+    except msgspec.DecodeError as error:
+        raise ConfigError(f"{note}: {error}; delete it") from None
+
+
+def link(url: str, token: str) -> tuple[str, str]:
+    """The link that signs a browser in, and how to use it from another machine."""
+    parts, machine = urlsplit(url), socket.gethostname()
+    is_loopback = parts.hostname == "localhost"
+    with suppress(ValueError):
+        address = ip_address(parts.hostname or "")
+        is_loopback = address.is_loopback
+        if address.is_unspecified:
+            url = f"{parts.scheme}://{machine}:{parts.port}"
+    advice = (
+        f"from another machine, first run `ssh -L {parts.port}:{parts.netloc} {machine}` there; "
+        "or serve with `--host 0.0.0.0`"
+        if is_loopback
+        else "other machines can open it too; if they do not know that name, use the IP address"
+    )
+    return f"{url}/?token={quote(token, safe='')}", advice
