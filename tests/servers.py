@@ -99,13 +99,19 @@ class MediaMtx:
 def write_video(
     path, images, *, codec="libx264", fps=30, key_every=30, b_frames=0, rotation=0, **settings
 ):
-    """Encodes Pillow images of one size. `settings` are attributes of the encoder."""
+    """Encodes Pillow images of one size, without looking ahead, which a camera cannot do.
+
+    `settings` are attributes of the encoder.
+    """
     images = iter(images)
     first = next(images)
     shape = f"keyint={key_every}:min-keyint={key_every}:scenecut=0:bframes={b_frames}:b-adapt=0"
     options = {
-        "libx264": {"preset": "veryfast", "x264-params": shape},
-        "libx265": {"preset": "ultrafast", "x265-params": f"{shape}:open-gop=0:log-level=none"},
+        "libx264": {"preset": "veryfast", "x264-params": f"{shape}:mbtree=0"},
+        "libx265": {
+            "preset": "ultrafast",
+            "x265-params": f"{shape}:open-gop=0:cutree=0:log-level=none",
+        },
     }
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, Fraction(fps), options.get(codec))

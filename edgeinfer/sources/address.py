@@ -9,7 +9,7 @@ from edgeinfer.errors import ConfigError
 _PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}
 # Cameras take these in the query, and some in the path: /user=a_password=b_channel=1
 _SECRET = re.compile(
-    r"((?:user|usr|pass|pw|token|secret|key|auth|sig)[a-z]*=).*?(?=&|_(?:password|channel)=|$)",
+    r"((?:user|usr|pass|pw|token|secret|key|auth|sig)[a-z0-9_-]*=).*?(?=&|_(?:password|channel)=|$)",
     re.IGNORECASE,
 )
 

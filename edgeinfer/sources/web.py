@@ -68,38 +68,47 @@ def _stream(response: HTTPResponse, start: bytes, name: str, pace: Pace, timeout
         if part:
             last = now
             if pace.take(now):
-                yield Shot(EncodedPicture(part, name), now)
+                yield Shot(EncodedPicture(bytes(part), name), now)
         elif now - last > timeout:
             raise OfflineError.silent(timeout)
 
 
-def _parts(response: HTTPResponse, buffer: bytes) -> Iterator[bytes]:
-    """The boundary is read from the body, since cameras often declare another."""
+def _parts(response: HTTPResponse, unread: bytes) -> Iterator[memoryview]:
+    """Each is valid until the next: fresh memory for a skipped picture costs more than reading it.
+
+    The boundary is taken from the body, since cameras often declare another.
+    """
+    scratch = memoryview(bytearray())
     while True:
-        while not (head := _PART.search(buffer)):
-            if len(buffer) > _MAX_HEADERS:
+        while not (head := _PART.search(unread)):
+            if len(unread) > _MAX_HEADERS:
                 raise OfflineError("the stream is not MJPEG")
-            buffer += _more(response, 512)
-        buffer = buffer[head.end() :]
+            unread += _more(response, 512)
+        unread = unread[head.end() :]
         if length := _LENGTH.search(head[2]):
             _check_length(size := int(length[1]))
-            if len(buffer) < size:
-                buffer += response.read(size - len(buffer))
-            if len(buffer) < size:
+            if size > len(scratch):
+                scratch = memoryview(bytearray(size + size // 4))
+            start, unread = unread[:size], unread[size:]
+            scratch[: len(start)] = start
+            if (
+                len(start) < size
+                and len(start) + response.readinto(scratch[len(start) : size]) < size
+            ):
                 raise _closed()
+            yield scratch[:size]
         else:
-            buffer, size = _read_until(response, head[1], buffer)
-        yield buffer[:size]
-        buffer = buffer[size:]
+            part, unread = _read_until(response, head[1], unread)
+            yield part
 
 
-def _read_until(response: HTTPResponse, boundary: bytes, start: bytes) -> tuple[bytes, int]:
+def _read_until(response: HTTPResponse, boundary: bytes, start: bytes) -> tuple[memoryview, bytes]:
     buffer, searched = bytearray(start), 0
     while (place := buffer.find(boundary, searched)) < 0:
         _check_length(len(buffer))
         searched = max(0, len(buffer) - len(boundary))
         buffer += _more(response, 64 << 10)
-    return bytes(buffer), place
+    return memoryview(buffer)[:place], bytes(buffer[place:])
 
 
 def _more(response: HTTPResponse, most: int) -> bytes:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pic_scale
 from PIL import Image
 
 from edgeinfer.vision import formats
@@ -54,7 +55,7 @@ class VideoPicture:
             shape = plane.width, plane.height
             band = Image.frombuffer("L", shape, plane, "raw", "L", plane.line_size, 1)  # type: ignore[arg-type]
             part = left / across, top / down, right / across, bottom / down
-            bands.append(resize(band, part, orientation.turn(size), interpolation))
+            bands.append(_scale(band, part, orientation.turn(size), interpolation))
         full = frame.color_range == _FULL_RANGE or "j" in frame.format.name
         image = Image.merge("RGB", bands).convert("RGB", _to_rgb(frame.colorspace, full))
         return np.asarray(image if orientation.fix is None else image.transpose(orientation.fix))
@@ -70,6 +71,17 @@ class VideoPicture:
             elif layout.name not in _PLANAR:
                 self._frame = self._frame.reformat(format="yuv420p", threads=1)
             return self._frame
+
+
+def _scale(
+    band: Image.Image, box: PixelBox, size: Size, interpolation: Interpolation
+) -> Image.Image:
+    """From far larger, whole pixels are close enough, and pic-scale beats averaging in blocks."""
+    reductions = (box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1]
+    if interpolation != "bicubic" or max(reductions) < 6 or min(reductions) < 3:
+        return resize(band, box, size, interpolation)
+    scaled: Image.Image = pic_scale.resize(band.crop(box), size, pic_scale.Resampling.BICUBIC)
+    return scaled
 
 
 @cache

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmark.measure import Command, Load, measure_load
 from benchmark.throughput import EDGEINFER, peer_command, spread
-from benchmark.workloads import FULL_HD, clip, scenes, with_noise
+from benchmark.workloads import FULL_HD, clean_scenes, clip, scenes, with_noise
 from edgeinfer.testing.camera import LoopbackCamera
 from tests.servers import MediaMtx, Publisher
 
@@ -19,7 +19,7 @@ HEADERS = ("workload", "program", "results/s", "of one core", "edgeinfer takes l
 @contextmanager
 def mjpeg_camera(photos: Path, *, still: bool) -> Iterator[LoopbackCamera]:
     if still:
-        pictures = [with_noise(*scenes(photos, FULL_HD, 1, noise=0), seed) for seed in range(8)]
+        pictures = [with_noise(*clean_scenes(photos, FULL_HD, 1), seed) for seed in range(8)]
     else:
         pictures = list(scenes(photos, FULL_HD, 24))
     with LoopbackCamera(*map(as_jpeg, pictures)) as camera:

@@ -5,11 +5,12 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from edgeinfer.sources.files import find_images
 from tests.servers import write_video
@@ -53,28 +54,36 @@ class Video:
         return clip(name.with_suffix(".mp4"), photos, FULL_HD, self.count // 30, b_frames=2)
 
 
-def scenes(
-    photos: Path, size: tuple[int, int], count: int, noise: float = 3
-) -> Iterator[Image.Image]:
+def scenes(photos: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
     """Photos brought to `size`, with the noise of a sensor: smooth pictures decode too easily."""
+    return map(with_noise, clean_scenes(photos, size, count))
+
+
+def clean_scenes(photos: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
     paths = list(find_images(str(photos)))
     for path in itertools.islice(itertools.cycle(paths[:: max(1, len(paths) // count)]), count):
         with Image.open(path) as photo:
-            yield with_noise(ImageOps.fit(photo.convert("RGB"), size), 0, noise)
+            yield ImageOps.fit(photo.convert("RGB"), size)
 
 
-def with_noise(scene: Image.Image, seed: int, strength: float = 3) -> Image.Image:
-    noise = np.random.default_rng(seed).normal(0, strength, (scene.height, scene.width, 1))
-    return Image.fromarray(
-        (np.asarray(scene) + noise.astype(np.int16)).clip(0, 255).astype(np.uint8)
-    )
+def with_noise(scene: Image.Image, seed: int = 0) -> Image.Image:
+    return ImageChops.add(scene, _noise(scene.size, seed), offset=-128)
+
+
+@lru_cache(maxsize=8)
+def _noise(size: tuple[int, int], seed: int) -> Image.Image:
+    levels = np.random.default_rng(seed).normal(0, 3, size[::-1]).astype(np.int16) + 128
+    return Image.fromarray(levels.astype(np.uint8)).convert("RGB")
 
 
 def clip(path: Path, photos: Path, size: tuple[int, int], seconds: int, **settings: Any) -> Path:
     """At 30 fps and 4 Mbit/s. Each second starts with a key frame, and pans over another photo."""
     width, height = size
-    wide = scenes(photos, (width + 60, height), seconds)
-    frames = (scene.crop((x, 0, x + width, height)) for scene in wide for x in range(0, 60, 2))
+    frames = (
+        with_noise(scene.crop((2 * step, 0, 2 * step + width, height)), step % 8)
+        for scene in clean_scenes(photos, (width + 60, height), seconds)
+        for step in range(30)
+    )
     return write_video(path, frames, bit_rate=4_000_000, **settings)
 
 
