@@ -7,6 +7,7 @@ from edgeinfer.errors import ModelError
 from edgeinfer.models.derived import ModelFile
 from edgeinfer.models.hub import locate
 from edgeinfer.models.prepare import describe
+from edgeinfer.runtime.modes import HardwareMode
 
 _LABELS_SHOWN = 5
 
@@ -49,3 +50,7 @@ def _as_classifier(model: ModelOptions) -> Iterator[tuple[str, object]]:
     yield "activation", spec.scoring.activation
     more = ", ..." if len(labels) > _LABELS_SHOWN else ""
     yield "labels", f"{len(labels)}: {', '.join(labels[:_LABELS_SHOWN])}{more}"
+    if tuning := spec.tuning:
+        yield "tuned", tuning.summary
+        here = "this machine" if tuning.applies(HardwareMode.AUTO, {}) else "not used here"
+        yield "tuned on", f"{tuning.machine or 'an emulator'} ({here})"

@@ -6,17 +6,21 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
+from msgspec import structs
 
 from edgeinfer import vision
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.hub import DEFAULT_MODEL
-from edgeinfer.models.prepare import CardLike, LabelsLike, StrPath, prepare
+from edgeinfer.models.prepare import CardLike, LabelsLike, Prepared, StrPath, prepare
+from edgeinfer.models.tuned import Settings, small_model
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
 from edgeinfer.runtime.predictor import Predictor, retrying
 from edgeinfer.runtime.tensors import Array, RawBuffer, as_tensor
 from edgeinfer.vision import Frame, ImageLike, Origin, Prediction
 from edgeinfer.vision.scores import Scores
+
+_TOP = 5
 
 
 class SecondOpinion(NamedTuple):
@@ -31,6 +35,13 @@ class Classifier:
     says of itself. The four stages of a call are methods too, for pipelines of your own.
     """
 
+    spec: Prepared
+    labels: tuple[str, ...]
+    predictor: Predictor
+    batch_size: int
+    second_opinion: SecondOpinion | None
+    _may_run_alone: bool
+
     def __init__(
         self,
         model: StrPath = DEFAULT_MODEL,
@@ -38,30 +49,43 @@ class Classifier:
         labels: LabelsLike | None = None,
         preset: str | None = None,
         card: CardLike | None = None,
-        top: int = 5,
+        top: int = _TOP,
         mode: HardwareMode | int | str = HardwareMode.AUTO,
         streams: int | None = None,
         batch_size: int | None = None,
         **hardware: Unpack[HardwareSettings],
     ) -> None:
-        for name, value in ("top", top), ("batch_size", batch_size):
+        for name, value in ("top", top), ("streams", streams), ("batch_size", batch_size):
             if value is not None and value < 1:
                 raise ConfigError(f"{name} must be at least 1, not {value}")
         mode = HardwareMode.parse(mode)  # before any download
-        self.spec = spec = prepare(model, labels=labels, preset=preset, card=card)
-        if batch_size and spec.batch not in (None, batch_size):
-            raise ConfigError(f"{spec.name}: its batch size is fixed at {spec.batch}")
-        self.top = top
-        self.labels = spec.scoring.labels
-        self.batch_size = spec.batch or batch_size or 1
-        self._load = partial(Predictor, mode=mode, exact=False, name=spec.name, **hardware)
-        shape = (self.batch_size, *vision.input_shape(spec.geometry, spec.encoding))
-        # Declaring a shape costs a warm-up, which one image at a time does not need.
-        is_plain = self.batch_size == 1 and spec.graph != spec.path
-        shapes = None if is_plain else {spec.input: shape}
-        self.predictor = self._load(spec.graph, streams=streams, max_shapes=shapes)
-        self.second_opinion: SecondOpinion | None = None
-        self._may_run_alone = streams is None
+        spec = prepare(model, labels=labels, preset=preset, card=card)
+        settings = Settings(mode=mode)
+        if spec.tuning and spec.tuning.applies(mode, hardware):
+            settings = spec.tuning.settings
+            if mode == HardwareMode.AUTO:  # which never fails for want of a device
+                hardware["cpu_fallback"] = True
+        settings = structs.replace(
+            settings,
+            streams=streams or settings.streams,
+            batch_size=batch_size or settings.batch_size,
+        )
+        if spec.tuning and (handover := spec.tuning.cascade):
+            small = prepare(small_model(spec.path, handover), labels=spec.scoring.labels)
+            self._open(structs.replace(small, name=spec.name), settings, hardware)
+            large = Classifier.of(spec, structs.replace(settings, batch_size=None), hardware)
+            large._may_run_alone = streams is None
+            self.second_opinion = SecondOpinion(large, handover.threshold)
+        else:
+            self._open(spec, settings, hardware)
+        self.top, self._may_run_alone = top, streams is None
+
+    @classmethod
+    def of(cls, spec: Prepared, settings: Settings, hardware: HardwareSettings) -> Self:
+        """One prepared graph, run with exactly these settings."""
+        classifier = cls.__new__(cls)
+        classifier._open(spec, settings, hardware)
+        return classifier
 
     def __call__(self, image: ImageLike) -> Prediction:
         return self._answer(Frame.of(image), alone=True)
@@ -111,6 +135,26 @@ class Classifier:
 
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.labels)} classes: {self.predictor!r}>"
+
+    def _open(self, spec: Prepared, settings: Settings, hardware: HardwareSettings) -> None:
+        if settings.batch_size and spec.batch not in (None, settings.batch_size):
+            raise ConfigError(f"{spec.name}: its batch size is fixed at {spec.batch}")
+        self.spec, self.top, self.labels = spec, _TOP, spec.scoring.labels
+        self.batch_size = spec.batch or settings.batch_size or 1
+        self._load = partial(
+            Predictor, mode=settings.mode, exact=settings.exact, name=spec.name, **hardware
+        )
+        shape = (self.batch_size, *vision.input_shape(spec.geometry, spec.encoding))
+        # Declaring a shape costs a warm-up, which one image at a time does not need.
+        is_plain = self.batch_size == 1 and spec.graph != spec.path
+        shapes = None if is_plain else {spec.input: shape}
+        self.predictor = self._load(spec.graph, streams=settings.streams, max_shapes=shapes)
+        if settings.plain_cpu:
+            self.predictor.use_plain_cpu()
+        if settings.threads:
+            self.predictor.threads = settings.threads
+        self.second_opinion = None
+        self._may_run_alone = settings.streams is None
 
     def _answer(self, frame: Frame, alone: bool) -> Prediction:
         tensors = [self.preprocess(frame)]

@@ -14,6 +14,7 @@ from edgeinfer.models import foreign, settle
 from edgeinfer.models.card import METADATA_KEY, PRESETS, Card, parse_json, read_json
 from edgeinfer.models.derived import ModelFile
 from edgeinfer.models.hub import DEFAULT_MODEL, locate
+from edgeinfer.models.tuned import Tuning
 from edgeinfer.vision.labels import read_labels
 from edgeinfer.vision.specs import Encoding, Geometry, Scoring
 
@@ -34,6 +35,7 @@ class Prepared(Struct, frozen=True, kw_only=True):
     model_encoding: Encoding  # what the original file wants
     scoring: Scoring
     card: Card
+    tuning: Tuning | None
 
 
 def prepare(
@@ -86,6 +88,7 @@ def describe(
         model_encoding=encoding,
         scoring=scoring,
         card=merged,
+        tuning=Tuning.of(file.signature.metadata, file.path),
     )
 
 

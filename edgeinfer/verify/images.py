@@ -23,12 +23,29 @@ class Agreement:
     unknown_folders: set[str] = field(default_factory=set)
 
 
+class FolderLabels:
+    """The classes that the subfolders of a folder name."""
+
+    def __init__(self, folder: Path, labels: Sequence[str]) -> None:
+        self.unknown: set[str] = set()  # the subfolders met so far that name none
+        self._folder, self._classes = folder, _classes_by_name(labels)
+
+    def of(self, image: str) -> set[int]:
+        subfolder, *below = Path(image).relative_to(self._folder).parts
+        if not below:
+            return set()
+        if not (named := self._classes.get(_plain(subfolder), set())):
+            self.unknown.add(subfolder)
+        return named
+
+
 def compare_images(
     folder: Path, device: Classifier, reference: Classifier, on_error: Callable[[InputError], None]
 ) -> Agreement:
     if not folder.is_dir():
         raise InputError(str(folder), "is not a folder")
-    tally, classes = Agreement(), _classes_by_name(device.labels)
+    labels = FolderLabels(folder, device.labels)
+    tally = Agreement(unknown_folders=labels.unknown)
     for path in find_images(str(folder)):
         try:
             frame = device.decode(path)
@@ -42,13 +59,10 @@ def compare_images(
         tally.agreed += best == reference_best
         if (difference := float(abs(got.scores - expected.scores).max())) > tally.worst:
             tally.worst, tally.worst_at = difference, path
-        subfolder, *below = Path(path).relative_to(folder).parts
-        if below and (named := classes.get(_plain(subfolder))):
+        if named := labels.of(path):
             tally.labelled += 1
             tally.right += best in named
             tally.reference_right += reference_best in named
-        elif below:
-            tally.unknown_folders.add(subfolder)
     if not tally.images + tally.failed:
         raise InputError(str(folder), "holds no images")
     return tally

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from edgeinfer.cli import SOME_FAILED
+from edgeinfer.cli.options import HardwareOptions, ModelOptions
+from edgeinfer.cli.terminal import counted, say, show_table
+from edgeinfer.tuning.contest import Candidate
+from edgeinfer.tuning.race import Goal
+from edgeinfer.tuning.tune import tune as tune_model
+
+_HEADERS = ("candidate", "runs on", "images/s", "agreement", "accuracy kept", "MB", "result")
+
+
+def tune(
+    *,
+    images: Path,
+    output: Annotated[Path, Parameter(alias="-o")],
+    cascade: str | None = None,
+    goal: Goal = "throughput",
+    keep: float = 0.99,
+    model: ModelOptions = ModelOptions(),
+    hardware: HardwareOptions = HardwareOptions(),
+) -> int:
+    """Find the fastest way to run a model on this device that keeps its accuracy.
+
+    Parameters
+    ----------
+    images
+        A folder of images like those it will see: 200 or more. Subfolders may name their classes.
+    output
+        The file to write, for --model.
+    cascade
+        A small model with the same labels, to answer first when it is sure.
+    goal
+        Many images at once, or one image soon.
+    keep
+        The share of the accuracy to keep.
+    """
+    tuned = tune_model(
+        model.model,
+        images=images,
+        output=output,
+        cascade=cascade,
+        goal=goal,
+        keep=keep,
+        progress=say,
+        **model.overrides,
+        **hardware.settings,
+    )
+    for error in tuned.skipped:
+        say(f"skipped {error}")
+    show_table(map(_row, tuned.candidates), _HEADERS)
+    say(f"judged on {counted(tuned.judged_on, 'unseen image')}, {tuned.labelled:,} with labels")
+    if tuned.too_few_images:
+        say(
+            f"too few images to tell whether {keep * 100:g}% of the accuracy is kept: "
+            f"give {2 * tuned.needed:,} or more"
+        )
+    original, winner = tuned.candidates[0], tuned.winner
+    if not tuned.improved:
+        say(f"nothing beats the original, so {output} holds it unchanged")
+    elif original.rate and winner.rate:
+        say(
+            f"wrote {output}: {winner.name}, {winner.rate / original.rate:.1f}x the original's rate"
+        )
+    else:
+        say(f"wrote {output}: {winner.name}")
+    return SOME_FAILED if tuned.skipped else 0
+
+
+def _row(one: Candidate) -> list[str]:
+    megabytes = one.size and one.size / 1e6
+    figures = (one.rate, ".1f"), (one.agreement, ".1%"), (one.kept, ".1%"), (megabytes, ".1f")
+    cells = ("" if value is None else format(value, form) for value, form in figures)
+    return [one.name, one.runs_on, *cells, one.lost_because or "chosen"]

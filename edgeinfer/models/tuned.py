@@ -1,0 +1,131 @@
+"""What `tune` adds to an ONNX file: settings for one machine, and a cascade's small model.
+
+The file's own graph is the large model, so any other tool gets the careful answer from it.
+"""
+
+import atexit
+import hashlib
+import platform
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from edgeinfer.cache import cache_folder
+from edgeinfer.errors import ModelError
+from edgeinfer.models.card import parse_json
+from edgeinfer.models.receipt import is_intact, store
+from edgeinfer.runtime.cores import usable_cores
+from edgeinfer.runtime.devices import find_devices
+from edgeinfer.runtime.hardware import HardwareSettings
+from edgeinfer.runtime.modes import HardwareMode
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+TUNING_VERSION = 1
+TUNING_KEY = "edgeinfer.tuning"  # in a model's metadata
+SMALL_MODEL = "edgeinfer.small_model"  # an unused initializer: the bytes of a whole ONNX file
+
+_Count = Annotated[int, Meta(ge=1, le=1024)]
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to run a model. None leaves the choice to `Classifier`."""
+
+    mode: HardwareMode = HardwareMode.AUTO
+    plain_cpu: bool = False  # ONNX Runtime's own provider, even where the mode prefers another
+    exact: bool = False
+    threads: _Count | None = None
+    streams: _Count | None = None
+    batch_size: _Count | None = None
+
+
+class Handover(Struct, frozen=True, forbid_unknown_fields=True):
+    threshold: Annotated[float, Meta(ge=0, le=1)]
+    sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]  # of the small model
+
+
+class Tuning(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: Annotated[int, Meta(ge=1)] = TUNING_VERSION
+    summary: str = ""
+    machine: str = ""  # the one that `settings` were measured on
+    settings: Settings = Settings()
+    cascade: Handover | None = None
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, str], path: Path) -> Self | None:
+        if TUNING_KEY not in metadata:
+            return None
+        source = f"the tuning in {path}"
+        try:
+            match value := parse_json(metadata[TUNING_KEY], source):
+                case {"version": int(version)} if version > TUNING_VERSION:
+                    raise ModelError(
+                        f"{source} is version {version}, and this edgeinfer reads up to "
+                        f"{TUNING_VERSION}: upgrade edgeinfer"
+                    )
+            return msgspec.convert(value, cls)
+        except msgspec.ValidationError as error:
+            raise ModelError(f"{source} is not valid: {error}") from error
+
+    def applies(self, mode: HardwareMode, hardware: HardwareSettings) -> bool:
+        """Whether the settings were measured here, and the caller asks for nothing else."""
+        return mode in (HardwareMode.AUTO, self.settings.mode) and self.machine == machine(hardware)
+
+
+def machine(hardware: HardwareSettings) -> str:
+    """Describes all that the best settings depend on."""
+    processor = platform.machine()
+    try:  # Arm has no model name, only a part number
+        info = Path("/proc/cpuinfo").read_text()
+        names = re.findall(r"^(?:model name|model|CPU part)\s*: (.+)", info, re.MULTILINE)
+    except OSError:
+        names = [platform.processor()]
+    parts = [" ".join([processor, *dict.fromkeys(names)]), f"{usable_cores()} cores"]
+    parts += map(str, find_devices(HardwareMode.AUTO))
+    if device_id := hardware.get("device_id"):
+        parts.append(f"device {device_id}")
+    parts += sorted(f"{k}={v}" for k, v in hardware.get("provider_options", {}).items())
+    return ", ".join(parts)
+
+
+def small_model(path: Path, handover: Handover) -> Path:
+    """The small model inside the file at `path`, as a cached file of its own."""
+    target = cache_folder("cascades") / f"{handover.sha256}.onnx"
+    if is_intact(target, handover.sha256):
+        return target
+
+    from edgeinfer.graph.files import read_structure
+
+    tensors = read_structure(path).graph.initializer
+    content = next((tensor.raw_data for tensor in tensors if tensor.name == SMALL_MODEL), b"")
+    if hashlib.sha256(content).hexdigest() != handover.sha256:
+        raise ModelError(f"{path}: the small model of its cascade is missing or damaged")
+    with suppress(OSError):
+        store(target, content, handover.sha256)
+        return target
+    folder = tempfile.mkdtemp(prefix="edgeinfer-")  # since the cache cannot be written
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    (target := Path(folder, target.name)).write_bytes(content)
+    return target
+
+
+def set_tuning(model: "ModelProto", tuning: Tuning | None, small: bytes | None = None) -> None:
+    """Replaces or removes whatever an earlier tuning left in `model`."""
+    from edgeinfer.graph.files import set_metadata
+
+    tensors = model.graph.initializer
+    for old in [tensor for tensor in tensors if tensor.name == SMALL_MODEL]:
+        tensors.remove(old)
+    if small:
+        tensor = tensors.add(name=SMALL_MODEL, dims=[len(small)], raw_data=small)
+        tensor.data_type = tensor.UINT8
+        model.ir_version = max(model.ir_version, 4)  # before it, initializers had to be inputs
+    set_metadata(model, TUNING_KEY, msgspec.json.encode(tuning).decode() if tuning else None)
