@@ -94,6 +94,8 @@ def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}
         if name not in models:
             old = loaded.get(name)
             models[name] = old if old and old.is_current(model) else ServedModel(model)
+            if old and old.serves_tensors:
+                _ = models[name].tensors  # warm before it takes over, like the classifier
         return models[name]
 
     def find(name: str | None) -> ServedModel:

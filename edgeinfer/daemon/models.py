@@ -61,6 +61,10 @@ class ServedModel:
         return Predictor(self.path, name=self.name, **self._hardware)
 
     @property
+    def serves_tensors(self) -> bool:
+        return "tensors" in vars(self)
+
+    @property
     def predictor(self) -> Predictor:
         """The one whose device and health stand for the model's."""
         return self.classifier.predictor if self.is_classifier else self.tensors
