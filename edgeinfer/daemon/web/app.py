@@ -12,12 +12,14 @@ from starlette.types import Message, Receive, Scope, Send
 
 from edgeinfer import errors, log
 from edgeinfer.daemon.site import Site
-from edgeinfer.daemon.web import page
+from edgeinfer.daemon.web import openapi, page
 from edgeinfer.daemon.web.access import HEALTH_ROUTES, Access
 from edgeinfer.daemon.web.cameras import CameraRoutes
 from edgeinfer.daemon.web.images import ImageRoutes
+from edgeinfer.daemon.web.inference import InferenceRoutes
 from edgeinfer.daemon.web.lanes import Lanes
 from edgeinfer.daemon.web.limits import MEMORY, Budget, Claim
+from edgeinfer.daemon.web.metrics import Metrics
 from edgeinfer.daemon.web.replies import json_reply
 from edgeinfer.daemon.web.status import status_of
 from edgeinfer.stream.station import sole
@@ -51,6 +53,9 @@ class App:
             Route("/v1/cameras/{name:path}/enabled", cameras.switch, methods=["PUT"]),
             _get(live, lambda: _health("live", not site.stuck)),
             _get(ready, lambda: _health("ready", site.is_ready)),
+            *InferenceRoutes(lanes).routes(),
+            _get("/metrics", Metrics(site, lanes, self._answers).reply),
+            _get("/openapi.json", lambda: json_reply(openapi.describe())),
         ]
         self._router = Router([*self.routes, *page.routes(site)], redirect_slashes=False)
 

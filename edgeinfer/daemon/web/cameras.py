@@ -38,7 +38,7 @@ class CameraRoutes:
 
     async def frame(self, request: Request) -> Response:
         camera = self._camera(request.path_params["name"])
-        width = whole_number(request, "width")
+        width = whole_number(request.query_params, "width")
         async with self._encoders:
             frames = [result.frame for result in camera.latest.values() if result.frame]
             if not frames:

@@ -55,7 +55,7 @@ class ImageRoutes:
 
     async def classify(self, request: Request) -> Response:
         model = self._lanes.model(request.query_params.get("model"))
-        top = whole_number(request, "top") or model.classifier.top
+        top = whole_number(request.query_params, "top") or model.classifier.top
         self._lanes.check_room(model, images)  # before the body is read
         upload = _Upload(*await _read_image(request), self._pixels)
         try:

@@ -15,6 +15,7 @@ from edgeinfer.daemon.models import ServedModel
 from edgeinfer.daemon.reading import suggestion
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.web.limits import QUEUE, busy
+from edgeinfer.errors import EdgeInferError
 from edgeinfer.stream import Run, StageStats, Stream
 
 Steps = Callable[[Stream[Any], ServedModel], Stream[Any]]  # one answer for each job, in order
@@ -87,4 +88,6 @@ class Lanes:
 
 
 def _as_answer(error: Exception) -> Exception:
+    if isinstance(error, HTTPException | EdgeInferError):  # their frames would keep the request
+        error.__traceback__ = error.__cause__ = error.__context__ = None
     return error

@@ -12,6 +12,8 @@ from starlette.types import Message, Receive
 
 MIB = 1 << 20
 LARGEST_BODY = 64 * MIB  # as sent, and also once decompressed
+LARGEST_JSON = 32 * MIB
+MOST_STRINGS = 100_000  # in a tensor
 MEMORY = 256 * MIB  # for the bodies, tensors and answers of all the requests under way
 PIXELS = 64_000_000  # of one image, and of all that are being decoded
 QUEUE = 64  # requests that wait for one model, or are in it

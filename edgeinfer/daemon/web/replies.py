@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 
 
@@ -15,9 +14,9 @@ def json_reply(
     return Response(json.dumps(content) + "\n", status, headers, "application/json")
 
 
-def whole_number(request: Request, name: str) -> int | None:
-    """An optional query parameter, from 1 up."""
-    if (text := request.query_params.get(name)) is None:
+def whole_number(given: Mapping[str, str], name: str) -> int | None:
+    """An optional query parameter or header, from 1 up."""
+    if (text := given.get(name)) is None:
         return None
     if not (text.isdecimal() and len(text) < 10 and int(text)):
         raise HTTPException(400, f"{name} must be a whole number from 1 up, not {text[:50]!r}")
