@@ -1,6 +1,7 @@
 """The pictures that a model is taught from, and what the backbone sees in them."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from edgeinfer import vision
 from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.models.classifier import Classifier
+from edgeinfer.models.prepare import StrPath
 from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.sources.files import find_images
 from edgeinfer.stream import Stream
@@ -17,6 +19,7 @@ from edgeinfer.vision import Box, Frame
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
+Labelled = Mapping[str, Iterable[StrPath]]
 
 FEWEST_IMAGES, MOST_IMAGES = 5, 10_000  # of a class; of all
 
@@ -40,22 +43,30 @@ class Examples:
     scenes: Indices  # near-duplicates of one class share a number
 
 
-def find_classes(folder: Path) -> dict[str, list[str]]:
-    """The images of each subfolder."""
+def find_classes(pictures: StrPath | Labelled) -> dict[str, list[str]]:
+    """The images of each class."""
+    if isinstance(pictures, Mapping):
+        classes = {label: list(map(os.fsdecode, paths)) for label, paths in pictures.items()}
+        culprit, prefix, wanted = "teach", "", "pictures of"
+    else:
+        classes = _subfolders(Path(pictures))
+        culprit, wanted = str(Path(pictures)), "a subfolder for each of"
+        prefix = culprit + os.sep
+    if len(classes) < 2:
+        found = f"only {next(iter(classes))!r}" if classes else "none"
+        raise ConfigError(f"{culprit}: needs {wanted} two or more classes; has {found}")
+    if (total := sum(map(len, classes.values()))) > MOST_IMAGES:
+        raise ConfigError(f"{culprit}: holds {total:,} images; the limit is {MOST_IMAGES:,}")
+    for name, paths in classes.items():
+        _require_enough(prefix + name, len(paths), [])
+    return classes
+
+
+def _subfolders(folder: Path) -> dict[str, list[str]]:
     if not folder.is_dir():
         raise ConfigError(f"{folder}: no such folder")
     names = sorted(path.name for path in folder.iterdir() if path.is_dir())
-    classes = {name: list(find_images(str(folder / name))) for name in names if name[0] != "."}
-    if len(classes) < 2:
-        found = f"only {next(iter(classes))!r}" if classes else "none"
-        raise ConfigError(
-            f"{folder}: needs a subfolder for each of two or more classes; has {found}"
-        )
-    if (total := sum(map(len, classes.values()))) > MOST_IMAGES:
-        raise ConfigError(f"{folder}: holds {total:,} images; the limit is {MOST_IMAGES:,}")
-    for name, paths in classes.items():
-        _require_enough(folder / name, len(paths), [])
-    return classes
+    return {name: list(find_images(str(folder / name))) for name in names if name[0] != "."}
 
 
 def read_examples(
@@ -88,7 +99,7 @@ def read_examples(
     return Examples(names.tolist(), indices, features, scenes), failures
 
 
-def _require_enough(name: str | os.PathLike[str], count: int, failures: list[InputError]) -> None:
+def _require_enough(name: str, count: int, failures: list[InputError]) -> None:
     if count < FEWEST_IMAGES:
         causes = "".join(f"; {failure}" for failure in failures[:3])
         raise ConfigError(f"{name}: a class needs {FEWEST_IMAGES} images, not {count}{causes}")

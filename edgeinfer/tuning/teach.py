@@ -17,7 +17,14 @@ from edgeinfer.models.classifier import Classifier
 from edgeinfer.models.export import write_model
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.models.prepare import CardLike, Prepared, StrPath
-from edgeinfer.tuning.examples import Examples, Floats, Indices, find_classes, read_examples
+from edgeinfer.tuning.examples import (
+    Examples,
+    Floats,
+    Indices,
+    Labelled,
+    find_classes,
+    read_examples,
+)
 from edgeinfer.tuning.head import Head, fit
 from edgeinfer.vision.origin import WHOLE, Box
 
@@ -50,7 +57,7 @@ class Lesson:
 
 
 def teach(
-    folder: StrPath,
+    pictures: StrPath | Labelled,
     output: StrPath,
     *,
     region: Box | None = None,
@@ -58,11 +65,12 @@ def teach(
     preset: str | None = None,
     card: CardLike | None = None,
 ) -> Lesson:
-    """Write a model that tells the subfolders of `folder` apart, on the features of `model`.
+    """Write a model that tells classes of pictures apart, on the features of `model`.
 
+    `pictures` is a folder with a subfolder for each class, or maps each label to its files.
     With `region`, the pictures are whole frames and only that box of each is used.
     """
-    classes = find_classes(Path(folder))
+    classes = find_classes(pictures)
     with Classifier(model, preset=preset, card=card, mode="cpu") as backbone:
         spec = backbone.spec
         if spec.model_encoding.dtype != "float32":
