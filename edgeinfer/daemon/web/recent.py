@@ -1,0 +1,69 @@
+"""The latest events, each with a small snapshot. They are kept in memory only."""
+
+import asyncio
+import io
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from edgeinfer.daemon.runners import News
+from edgeinfer.daemon.site import Site
+from edgeinfer.errors import InputError
+from edgeinfer.sinks.records import record
+from edgeinfer.steps.events import Event
+from edgeinfer.vision import Frame
+
+KEPT = 48
+_SNAPSHOT_SIDE = 280
+_MOST_WAITING = 16  # frames held for the encoder; in a greater flood, events go without
+
+
+@dataclass(slots=True)
+class _Entry:
+    fields: dict[str, Any]
+    snapshot: bytes | None = None
+
+
+class RecentEvents:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._entries = deque[_Entry](maxlen=KEPT)
+        self._waiting = set[asyncio.Task[None]]()
+        self._encoder = asyncio.Lock()  # one at a time, to leave the cameras their cores
+        site.listeners.append(self._hear)
+
+    def records(self) -> list[dict[str, Any]]:
+        """The newest first."""
+        return [one.fields | {"has_snapshot": bool(one.snapshot)} for one in self._entries]
+
+    def snapshot(self, event: str) -> bytes | None:
+        return next((one.snapshot for one in self._entries if one.fields["id"] == event), None)
+
+    def _hear(self, news: News) -> None:
+        if not isinstance(news, Event):
+            return
+        cameras = self._site.cameras.values()  # a watched folder's source is a file, not its name
+        names = (one.name for one in cameras if one.events.get(news.region) is news)
+        entry = _Entry(record(news) | {"camera": next(names, news.source)})
+        self._entries.appendleft(entry)
+        if news.frame and len(self._waiting) < _MOST_WAITING:
+            self._waiting.add(task := asyncio.create_task(self._illustrate(entry, news.frame)))
+            task.add_done_callback(self._waiting.remove)
+
+    async def _illustrate(self, entry: _Entry, frame: Frame) -> None:
+        async with self._encoder:
+            with suppress(InputError):
+                entry.snapshot = await asyncio.to_thread(small_jpeg, frame, _SNAPSHOT_SIDE)
+
+
+def small_jpeg(frame: Frame, longest_side: int, quality: int = 80) -> bytes:
+    """The frame's box, shrunk if need be."""
+    left, top, right, bottom = frame.bounds
+    width, height = right - left, bottom - top
+    scale = min(1, longest_side / max(width, height))
+    pixels = frame.view((max(1, round(width * scale)), max(1, round(height * scale))))
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return file.getvalue()

@@ -1,0 +1,32 @@
+// Recent events, the newest first.
+
+import { address } from "./api.js";
+import { $, clipped, el, show } from "./dom.js";
+import { onChange, state } from "./state.js";
+
+function when(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString(
+    [],
+    isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
+  );
+}
+
+function card({ id, label, camera, region, time, has_snapshot }) {
+  const src = address("page/snapshot", { id });
+  return el(
+    "li",
+    { className: "event" },
+    has_snapshot ? el("img", { loading: "lazy", src, alt: "" }) : el("div", { className: "blank" }),
+    el("div", { className: "clipped" }, el("b", { title: label }, label)),
+    clipped("div", [camera, region].filter(Boolean).join(" · "), "quiet small"),
+    time && clipped("div", when(time), "quiet small"),
+  );
+}
+
+const none = () => el("li", { className: "quiet" }, "Each change of label will show here.");
+
+onChange(() =>
+  show($("events"), state.events, (events) => (events.length ? events.map(card) : none())),
+);
