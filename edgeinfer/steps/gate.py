@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +17,24 @@ from edgeinfer.vision import Frame, ImageLike
 # A cell of 16 pixels averages sensor noise away, and lets a JPEG be decoded at 1/8 scale.
 _CELL = 16
 _FEWEST_CELLS, _MOST_CELLS = 16, 80  # along a side
+_LOOK_EVERY = 0.055  # seconds. Looking is most of a still scene's cost, so fast cameras get fewer
 _scenes = itertools.count()
 
 Cells = NDArray[np.int16]
 
 
-class _Scene(NamedTuple):
+class _Look(NamedTuple):
+    frame: Frame
+    cells: Cells | None = None  # None if it cannot be decoded, or is too soon after the last
+    is_too_soon: bool = False
+
+
+@dataclass
+class _Scene:
     number: int
     cells: Cells
     since: float
+    is_still: bool = False  # a later frame has matched it
 
 
 def gate(frames: Stream[ImageLike], *, threshold: float = 10, max_age: float = 10) -> Stream[Frame]:
@@ -36,17 +45,29 @@ def gate(frames: Stream[ImageLike], *, threshold: float = 10, max_age: float = 1
     """
     if not (threshold >= 0 and max_age > 0):
         raise ConfigError("gate needs a threshold of 0 or more and a max_age above 0")
-    looks = frames.map(_look, workers=usable_cores(), name="look")
+    looks = frames.map(_look(), workers=usable_cores(), name="look")
     return looks.map(_compare(threshold, max_age), name="gate")
 
 
-def _look(image: ImageLike) -> tuple[Frame, Cells | None]:
-    frame = Frame.of(image)
-    try:
-        left, top, right, bottom = frame.bounds
-        return frame, frame.view((_cells(right - left), _cells(bottom - top))).astype(np.int16)
-    except InputError:  # `classify` deals with it as with any bad frame
-        return frame, None
+@stage
+def _look() -> Iterator[Callable[[ImageLike], _Look]]:
+    looked_at = Places[float]()
+
+    def look(image: ImageLike) -> _Look:
+        frame = Frame.of(image)
+        now, last = clock_of(frame.origin), looked_at.get(frame.origin)
+        is_camera = frame.origin.live and not frame.origin.folder
+        if is_camera and last is not None and now - last < _LOOK_EVERY:
+            return _Look(frame, is_too_soon=True)
+        looked_at.set(frame.origin, now)
+        try:
+            left, top, right, bottom = frame.bounds
+            size = _cells(right - left), _cells(bottom - top)
+            return _Look(frame, frame.view(size).astype(np.int16))
+        except InputError:  # `classify` deals with it as with any bad frame
+            return _Look(frame)
+
+    yield look
 
 
 def _cells(pixels: float) -> int:
@@ -54,24 +75,24 @@ def _cells(pixels: float) -> int:
 
 
 @stage
-def _compare(
-    threshold: float, max_age: float
-) -> Iterator[Callable[[tuple[Frame, Cells | None]], Frame]]:
+def _compare(threshold: float, max_age: float) -> Iterator[Callable[[_Look], Frame]]:
     scenes = Places[_Scene]()
 
-    def mark(look: tuple[Frame, Cells | None]) -> Frame:
-        frame, cells = look
-        if cells is None:
-            return frame
+    def matches(look: _Look, scene: _Scene) -> bool:
+        if look.cells is None:
+            return look.is_too_soon and scene.is_still
+        same_size = look.cells.shape == scene.cells.shape
+        return same_size and bool(np.abs(look.cells - scene.cells).max() <= threshold)
+
+    def mark(look: _Look) -> Frame:
+        frame = look.frame
         scene, now = scenes.get(frame.origin), clock_of(frame.origin)
-        if (
-            scene
-            and 0 <= now - scene.since < max_age
-            and cells.shape == scene.cells.shape
-            and np.abs(cells - scene.cells).max() <= threshold
-        ):
+        if scene and 0 <= now - scene.since < max_age and matches(look, scene):
+            scene.is_still = True
             return replace(frame, scene=scene.number, unchanged=True)
-        scenes.set(frame.origin, scene := _Scene(next(_scenes), cells, now))
+        if look.cells is None:
+            return frame
+        scenes.set(frame.origin, scene := _Scene(next(_scenes), look.cells, now))
         return replace(frame, scene=scene.number, unchanged=False)
 
     yield mark

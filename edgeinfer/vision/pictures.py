@@ -17,7 +17,7 @@ from edgeinfer.vision.specs import Interpolation
 
 Pixels = NDArray[np.uint8]
 
-# A JPEG keeps twice the wanted size. With less it is soft enough to change 2% of top-1 answers.
+# A JPEG keeps twice the wanted size along one side. Less is soft enough to change 2% of answers.
 _DRAFT_GAP = 2
 
 
@@ -92,8 +92,9 @@ class EncodedPicture:
         full_size = self.size
         shrink = 1
         if self._jpeg and interpolation != "nearest":  # scaling averages, and nearest must not
-            spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
-            shrink = next((factor for factor in (8, 4, 2) if factor * _DRAFT_GAP <= spare), 1)
+            ratios = (box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1]
+            spare = min(*ratios, max(ratios) / _DRAFT_GAP)
+            shrink = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
         if shrink not in self._decoded:
             with self._lock, formats.blame(self._source):
                 if shrink not in self._decoded:

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgeinfer.sinks import outbox, reminder
+from edgeinfer import reminder
+from edgeinfer.sinks import outbox
 from edgeinfer.sinks.outbox import Outbox
 from tests.broker import eventually
 

@@ -58,6 +58,11 @@ def test_a_slow_drift_and_old_age_open_the_gate():
     assert opened([GREY] * 5, max_age=0.25) == [True, False, False, True, False]
 
 
+def test_on_a_fast_camera_a_change_is_at_most_one_frame_late():
+    marked = frames([RED] * 7 + [BLUE] * 6, fps=30).pipe(ei.gate)
+    assert [frame.number for frame in marked if not frame.unchanged] == [0, 1, 8, 9]
+
+
 def test_a_new_frame_size_opens_the_gate():
     images = [Image.new("RGB", size) for size in [(640, 480), (1280, 720), (640, 480)]]
     assert opened(images) == [True] * 3
