@@ -80,7 +80,7 @@ class Contest:
         """Adds its row, and says whether it took the lead."""
         champion, fault = self.champion, verdict.fault
         if champion:
-            speedup = self._race.speedup(model, champion.model)
+            speedup = self._race.speedup(model, champion.model, rough=bool(fault or must_win))
             rate = champion.rate * speedup
             if not (fault or must_win) and speedup < MARGIN:
                 fault = "slower" if speedup < 1 / MARGIN else "no faster"

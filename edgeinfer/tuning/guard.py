@@ -70,14 +70,13 @@ class Sample:
         return Verdict(kept, agreement, fault)
 
     def thresholds(self, small: Scores, large: Scores, keep: float) -> list[float]:
-        """The lowest that spends only half of what `large` leaves to lose, and safer ones."""
-        alone = min(self.judge(large, keep).kept, 1)
-        aim, holding = min(alone, (alone + keep) / 2), []
+        """The lowest from which all hold here, then safer ones in case the guard refuses it."""
+        aim, holding = min(self.judge(large, keep).kept, keep), []
         for threshold in reversed(_THRESHOLDS):
             if self.judge(cascaded(small, large, threshold), keep).kept < aim:
                 break
             holding.append(threshold)
-        return holding[::-2][:3]
+        return holding[::-2]
 
 
 def cascaded(small: Scores, large: Scores, threshold: float) -> Scores:

@@ -27,11 +27,14 @@ class Race:
         size = self._warm_up(model)
         return median(self._turn(model, self._next(size)) for _ in range(_FEWEST_ROUNDS))
 
-    def speedup(self, challenger: Classifier, champion: Classifier) -> float:
-        """They take short turns on the same images, so a slow spell of the machine hits both."""
+    def speedup(self, challenger: Classifier, champion: Classifier, rough: bool) -> float:
+        """They take short turns on the same images, so a slow spell of the machine hits both.
+
+        A `rough` figure is enough where nothing is decided by it.
+        """
         size = max(self._warm_up(challenger), self._warm_up(champion))
         ratios: list[float] = []
-        for round_ in range(_MOST_ROUNDS):
+        for round_ in range(_FEWEST_ROUNDS if rough else _MOST_ROUNDS):
             paths = self._next(size)
             order = (challenger, champion) if round_ % 2 else (champion, challenger)
             rates = {model: self._turn(model, paths) for model in order}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
+from unittest import SkipTest
 
 import numpy as np
 import onnx
@@ -27,14 +28,13 @@ WORKLOADS = ("tuned",)
 HEADERS = ("ResNet-50", "images/s", "of float", "of OpenVINO", "CPU ms", "agrees", "top-1")
 LARGE = "timm/resnet50.a1_in1k"
 _FLOAT, _PEER = "edgeinfer, float", "OpenVINO, float file"
-_RESULTS = 400
+_RESULTS = 300
 
 
 def compare(photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
     paths = list(find_images(str(photos)))
     if len(paths) < 2 * FEWEST_IMAGES:
-        say(f"skipped: tuning needs --photos with {2 * FEWEST_IMAGES} or more")
-        return
+        raise SkipTest(f"tuning needs --photos with {2 * FEWEST_IMAGES} or more")
     scratch /= "tuned"
     seen = _folder(scratch / "seen", [x for i, x in enumerate(paths) if i % 5 < 3])
     unseen = _folder(scratch / "unseen", [x for i, x in enumerate(paths) if i % 5 >= 3])

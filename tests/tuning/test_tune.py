@@ -71,7 +71,7 @@ def faster(monkeypatch):
     """Takes a function that gives the speed of a classifier."""
 
     def script(speed):
-        monkeypatch.setattr(Race, "speedup", lambda _, new, old: speed(new) / speed(old))
+        monkeypatch.setattr(Race, "speedup", lambda _, new, old, rough: speed(new) / speed(old))
 
     return script
 
