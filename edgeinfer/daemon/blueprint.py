@@ -16,7 +16,6 @@ from edgeinfer.daemon.config import CameraConfig, Config, ModelConfig
 from edgeinfer.daemon.models import ServedModel, Stamp, stamp_of
 from edgeinfer.daemon.reading import Mistakes, suggestion
 from edgeinfer.errors import ConfigError, EdgeInferError
-from edgeinfer.models.hub import DEFAULT_MODEL
 
 Observe = Callable[[ei.Stream[Any]], ei.Stream[Any]]
 
@@ -98,10 +97,8 @@ def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}
                 _ = models[name].tensors  # warm before it takes over, like the classifier
         return models[name]
 
-    def find(name: str | None) -> ServedModel:
+    def find(name: str) -> ServedModel:
         """A camera names a listed model, or else a file or a hub name."""
-        if name is None:
-            return serve(config.models[0] if config.models else ModelConfig(model=DEFAULT_MODEL))
         for listed in config.models:
             if name in (listed.served_as, listed.model):
                 return serve(listed)
@@ -114,19 +111,20 @@ def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}
             serve(model)
     for name, camera in config.cameras.items():
         with mistakes.at(f"cameras.{name}"):
-            own: dict[str | None, ServedModel] = {
-                key: find(region.model) for key, region in camera.regions.items() if region.model
+            names: dict[str | None, str | None] = {
+                None: config.model_of(camera),
+                **{key: region.model for key, region in camera.regions.items()},
             }
-            has_all = camera.regions and len(own) == len(camera.regions) and not camera.model
-            main = next(iter(own.values())) if has_all else find(camera.model)
+            own = {key: find(name) for key, name in names.items() if name}
+            own.setdefault(None, next(iter(own.values())))
             module = (camera.steps or "").rpartition(":")[0]
             file = folder / module if module.endswith(".py") else None
             stamp = stamp_of([file] if file else [])
-            cameras[name] = CameraPlan(name, camera, {None: main, **own}, file, stamp)
+            cameras[name] = CameraPlan(name, camera, own, file, stamp)
             cameras[name].stream()
     if not (config.models or config.cameras):
         with mistakes.at("models"):
-            find(None)
+            find(config.default_model)
     sinks = _sinks(config, mistakes)
     mistakes.raise_any()
     return Blueprint(config, models, cameras, sinks)

@@ -9,6 +9,7 @@ import platformdirs
 from msgspec import Meta, Struct, field
 
 from edgeinfer.errors import ConfigError
+from edgeinfer.models.hub import DEFAULT_MODEL
 
 CONFIG_VERSION = 1
 
@@ -105,7 +106,7 @@ class CameraConfig(Table, frozen=True, kw_only=True):
     smooth: Annotated[float, Meta(ge=0)] = 0.0
     min_score: Fraction = 0.5
     hold: Annotated[float, Meta(ge=0)] = 0.5
-    steps: str | None = None  # FILE.py:FUNCTION or MODULE:FUNCTION, instead of the five above
+    steps: str | None = None  # FILE.py:FUNCTION or MODULE:FUNCTION, instead of the four above
 
 
 class MqttConfig(Table, frozen=True, kw_only=True):
@@ -138,3 +139,13 @@ class Config(Table, frozen=True, kw_only=True):
     mqtt: MqttConfig | None = None
     webhooks: dict[str, WebhookConfig] = {}
     snapshots: SnapshotsConfig | None = None
+
+    @property
+    def default_model(self) -> str:
+        return self.models[0].served_as if self.models else DEFAULT_MODEL
+
+    def model_of(self, camera: CameraConfig) -> str | None:
+        """None if each of its regions has its own, so that no other needs loading."""
+        regions = camera.regions.values()
+        has_all = regions and all(region.model for region in regions)
+        return camera.model or (None if has_all else self.default_model)

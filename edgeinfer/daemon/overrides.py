@@ -54,5 +54,7 @@ class Overrides(Table, frozen=True, kw_only=True):
                 for key, region in changes.regions.items()
             }
             enabled = camera.enabled if changes.enabled is None else changes.enabled
-            cameras[name] = replace(camera, enabled=enabled, regions=regions)
+            # Teaching every region must not unload the model that requests get by default.
+            model = config.model_of(camera)
+            cameras[name] = replace(camera, enabled=enabled, regions=regions, model=model)
         return replace(config, cameras=cameras)

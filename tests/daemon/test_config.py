@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from edgeinfer.daemon.blueprint import draw_up
-from edgeinfer.daemon.config import Config, ModelConfig, RegionConfig
+from edgeinfer.daemon.config import CameraConfig, Config, ModelConfig, RegionConfig
 from edgeinfer.daemon.overrides import Overrides
 from edgeinfer.daemon.reading import read_config
 from edgeinfer.testing import LoopbackCamera
@@ -87,6 +87,15 @@ def test_a_model_is_served_under_its_stem_or_hub_name(color_model, tmp_path):
     assert ModelConfig(model="timm/resnet50.a1_in1k").served_as == "resnet50.a1_in1k"
     assert ModelConfig(model=str(color_model)).served_as == "colors"
     assert list(draw_up(Config(), tmp_path).models) == ["mobilenetv3_large_100.ra_in1k"]
+
+
+def test_teaching_a_region_leaves_the_default_model_alone(color_model, tmp_path):
+    config = Config(cameras={"a": CameraConfig(source=0)})
+    taught = Overrides().with_region(
+        "a", "r", RegionConfig(box=(0, 0, 1, 1), model=str(color_model))
+    )
+    models = draw_up(taught.apply(config), tmp_path).models
+    assert list(models) == ["mobilenetv3_large_100.ra_in1k", "colors"]
 
 
 def test_version_1_of_the_overrides_opens(tmp_path):
