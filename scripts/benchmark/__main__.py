@@ -5,7 +5,7 @@ from unittest import SkipTest
 
 import cyclopts
 
-from benchmark import freshness, live, throughput
+from benchmark import freshness, http, live, throughput, tuned
 from benchmark.workloads import WORKLOADS
 from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.cli.terminal import say, show_table
@@ -26,7 +26,8 @@ def bench(
     workloads
         Which to run: photos, 1080p, 12mp and h264 for throughput; mjpeg, still, rtsp, three-h264
         and three-h265 for the CPU that cameras take; latency, change and slow-model for the age of
-        results. All by default. Those on RTSP need mediamtx.
+        results; tuned for ResNet-50 after `tune`; http, http-1080p, overload, sixteen and idle for
+        the daemon. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model
@@ -36,7 +37,7 @@ def bench(
     seconds
         How long each turn on a camera lasts.
     """
-    known = [*WORKLOADS, *live.WORKLOADS, *freshness.WORKLOADS]
+    known = [*WORKLOADS, *live.WORKLOADS, *freshness.WORKLOADS, *tuned.WORKLOADS, *http.WORKLOADS]
     if unknown := set(workloads) - set(known):
         raise SystemExit(f"no workload {unknown.pop()!r}: choose from {', '.join(known)}")
     data = os.environ.get("EDGEINFER_TEST_DATA")
@@ -50,6 +51,10 @@ def bench(
                 kind, rows = live, live.compare(name, model, photos, rounds, scratch, seconds)
             elif name in freshness.WORKLOADS:
                 kind, rows = freshness, freshness.compare(name, model, photos, scratch, seconds)
+            elif name in http.WORKLOADS:
+                kind, rows = http, http.compare(name, model, photos, rounds, scratch, seconds)
+            elif name in tuned.WORKLOADS:
+                kind, rows = tuned, tuned.compare(photos, rounds, scratch)
             else:
                 kind, rows = throughput, throughput.compare(name, model, photos, rounds, scratch)
             try:

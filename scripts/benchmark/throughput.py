@@ -17,11 +17,15 @@ HEADERS = ("workload", "program", "images/s", "edgeinfer is", "CPU ms", "MB", "a
 EDGEINFER = (sys.executable, "-m", "edgeinfer")
 
 
-def peer_command(peer: str, model: str, source: object, scratch: Path) -> Command:
+def plain_model(model: str, scratch: Path) -> Path:
     if not (plain := scratch / "plain.onnx").exists():
         export(model, plain, plain=True)
+    return plain
+
+
+def peer_command(peer: str, model: str, source: object, scratch: Path) -> Command:
     script, crop = Path(__file__).parents[1] / "peers.py", prepare(model).geometry.crop_pct
-    return [sys.executable, script, peer, plain, source, "--crop", crop]
+    return [sys.executable, script, peer, plain_model(model, scratch), source, "--crop", crop]
 
 
 def compare(name: str, model: str, photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
