@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import IO
 
 from PIL import ImageFile, JpegImagePlugin
@@ -55,9 +54,9 @@ def blame(source: str) -> Iterator[None]:
 
 
 def read_path(path: str) -> bytes:
-    with Path(path).open("rb", buffering=0) as file:
-        _check_length(os.fstat(file.fileno()).st_size)
-        return read_file(file)
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than the read)
+        _check_length(size := os.fstat(file.fileno()).st_size)
+        return file.readall() if 0 < size < _BLOCK else read_file(file)
 
 
 def read_file(file: IO[bytes]) -> bytes:

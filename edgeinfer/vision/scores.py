@@ -51,21 +51,21 @@ def probabilities(output: NDArray[Any], scoring: Scoring) -> Scores:
     binary = (width, classes) == (1, 2)
     if width != classes and not binary:
         raise ModelError(f"the model gives {width} scores an image, but has {classes} labels")
-    with np.errstate(all="ignore"):  # bad rows are marked below
-        rows = output.reshape(len(output), width).astype(np.float32)
-        if stored := scoring.quantization:
-            rows -= stored.zero_point
-            rows *= stored.scale
-        bad = ~np.isfinite(rows).all(axis=1)
+    # Inference has just emptied the CPU's caches, so each kind of NumPy call here costs 20 us.
+    rows = output.reshape(len(output), width).astype(np.float32)
+    if stored := scoring.quantization:
+        rows -= stored.zero_point
+        rows *= stored.scale
+    if np.count_nonzero(finite := np.isfinite(rows)) < rows.size:
+        rows[~finite.all(axis=1)] = np.nan
+    with np.errstate(all="ignore"):
         if scoring.activation == "softmax" and not binary:
-            rows = np.exp(rows - rows.max(axis=1, keepdims=True))
-            rows /= rows.sum(axis=1, keepdims=True)
+            rows -= np.maximum.reduce(rows, axis=1, keepdims=True)
+            np.exp(rows, out=rows)
+            rows /= np.add.reduce(rows, axis=1, keepdims=True)
         elif scoring.activation != "none":
             rows = np.exp(-np.logaddexp(0, -rows))  # a sigmoid that cannot overflow
-        if binary:
-            rows = np.hstack([1 - rows, rows])
-    rows[bad] = np.nan
-    return rows
+    return np.hstack([1 - rows, rows]) if binary else rows
 
 
 def top_k(scores_row: Scores, labels: Sequence[str], origin: Origin, k: int = 5) -> Prediction:
@@ -75,11 +75,12 @@ def top_k(scores_row: Scores, labels: Sequence[str], origin: Origin, k: int = 5)
     scores = np.array(scores_row, np.float32)  # a view would keep its whole batch alive
     if scores.shape != (len(labels),):
         raise ModelError(f"scores of shape {scores.shape} do not fit {len(labels)} labels")
-    if not np.isfinite(scores).all():
-        raise InputError(origin.source, "the model's output for it holds NaN or infinity")
-    scores.flags.writeable = False  # reused predictions share it
-    k = min(k, len(scores))
-    contenders = np.flatnonzero(scores >= np.partition(scores, -k)[-k])
-    best = contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
-    top = tuple(Guess(index, labels[index], float(scores[index])) for index in best.tolist())
-    return Prediction(origin, scores, tuple(labels), top)
+    rest, top = scores.copy(), []
+    for _ in range(min(k, len(scores))):  # for a few, cheaper than any sort
+        index = int(rest.argmax())  # which is that of a NaN, if there is one
+        if not math.isfinite(score := rest.item(index)):
+            raise InputError(origin.source, "the model's output for it holds NaN or infinity")
+        top.append(Guess(index, labels[index], score))
+        rest[index] = -math.inf
+    scores.setflags(write=False)  # reused predictions share it
+    return Prediction(origin, scores, tuple(labels), tuple(top))
