@@ -5,8 +5,7 @@ from unittest import SkipTest
 
 import cyclopts
 
-from benchmark import freshness, http, live, throughput, tuned
-from benchmark.workloads import WORKLOADS
+from benchmark import chart, freshness, http, library, live, throughput, tuned
 from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.cli.terminal import say, show_table
 from edgeinfer.models.hub import DEFAULT_MODEL
@@ -18,16 +17,19 @@ def bench(
     model: str = DEFAULT_MODEL,
     rounds: int = 3,
     seconds: float = 10,
+    other: Path | None = None,
+    draw: Path | None = None,
 ) -> None:
     """Measure edgeinfer beside a tutorial loop, SPDL and OpenVINO, in turns.
 
     Parameters
     ----------
     workloads
-        Which to run: photos, 1080p, 12mp and h264 for throughput; mjpeg, still, rtsp, three-h264
-        and three-h265 for the CPU that cameras take; latency, change and slow-model for the age of
-        results; tuned for ResNet-50 after `tune`; http, http-1080p, overload, sixteen and idle for
-        the daemon. All by default. Those on RTSP need mediamtx.
+        Which to run: photos, thumbnails, 1080p, progressive, png, 4k, 12mp, 48mp, h264 and h265 for
+        throughput; interfaces, engine, lone, predictor and startup for the library; mjpeg, still,
+        rtsp, three-h264 and three-h265 for the CPU that cameras take; latency, change and
+        slow-model for the age of results; tuned for ResNet-50 after `tune`; http, http-1080p,
+        overload, sixteen and idle for the daemon. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model
@@ -36,8 +38,13 @@ def bench(
         How many turns each program gets.
     seconds
         How long each turn on a camera lasts.
+    other
+        The Python of a second install of edgeinfer to measure, such as one with OpenVINO.
+    draw
+        Where to write an SVG chart of the throughput.
     """
-    known = [*WORKLOADS, *live.WORKLOADS, *freshness.WORKLOADS, *tuned.WORKLOADS, *http.WORKLOADS]
+    kinds = throughput, library, live, freshness, tuned, http
+    known = [name for kind in kinds for name in kind.WORKLOADS]
     if unknown := set(workloads) - set(known):
         raise SystemExit(f"no workload {unknown.pop()!r}: choose from {', '.join(known)}")
     data = os.environ.get("EDGEINFER_TEST_DATA")
@@ -55,14 +62,21 @@ def bench(
                 kind, rows = http, http.compare(name, model, photos, rounds, scratch, seconds)
             elif name in tuned.WORKLOADS:
                 kind, rows = tuned, tuned.compare(photos, rounds, scratch)
+            elif name in library.WORKLOADS:
+                kind, rows = library, library.compare(name, model, photos, rounds, scratch)
             else:
-                kind, rows = throughput, throughput.compare(name, model, photos, rounds, scratch)
+                kind, rows = (
+                    throughput,
+                    throughput.compare(name, model, photos, rounds, scratch, other),
+                )
             try:
                 tables[kind.HEADERS] = [*tables.get(kind.HEADERS, ()), *rows]
             except SkipTest as reason:
                 say(f"skipped: {reason}")
     for headers, table in tables.items():
         show_table(table, headers)
+    if draw:
+        draw.write_text(chart.bars(tables.get(throughput.HEADERS, [])))
 
 
 cyclopts.run(bench)

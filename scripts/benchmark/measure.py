@@ -1,10 +1,11 @@
 """Measures any program that prints a line for each result."""
 
+import itertools
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import psutil
 
 Command = Sequence[object]
 
+_TURNS = 10
 _SETTLE = 3.0  # seconds in which a program works off what came while it started
 
 
@@ -24,24 +26,51 @@ class Measurement:
 
 
 def measure(command: Command, results: int) -> Measurement:
-    """Times the middle four fifths of the results, which leaves out start-up and the last drain."""
-    first, last = results // 10, results - results // 10
-    marks, lines, memory = {}, [], 0
+    return measure_in_turns({"": command}, results)[""]
+
+
+def measure_in_turns(commands: Mapping[str, Command], results: int) -> dict[str, Measurement]:
+    """Each program does a tenth of its work and is suspended while the others do theirs.
+
+    A slow spell of the machine thus hits all alike. Start-up and the last drain are left out.
+    """
+    turns = {name: _turns(command, results) for name, command in commands.items()}
+    with ExitStack() as stack:
+        for each in turns.values():
+            stack.callback(each.close)
+        *_, last = zip(*turns.values(), strict=True)
+    return dict(zip(turns, last, strict=True))
+
+
+def _turns(command: Command, results: int) -> Generator[Measurement | None, None, None]:
+    first = max(2, results // 50)
+    counted = results - 2 * first
+    lines: list[bytes] = []
+    seconds, cpu, memory = 0.0, 0.0, 0
     with (
         tempfile.TemporaryFile() as errors,
         psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors) as process,
     ):
-        for count, line in enumerate(process.stdout, 1):
-            lines.append(line)
-            if count in (first, last):
-                marks[count] = time.perf_counter(), sum(process.cpu_times()[:2])
-            if count % first == 0 and count <= last:
+        try:
+            for turn in range(_TURNS + 1):
+                wanted = first + counted * turn // _TURNS
+                start, cpu_before = time.perf_counter(), sum(process.cpu_times()[:2])
+                process.resume()
+                lines += itertools.islice(process.stdout, wanted - len(lines))
+                process.suspend()
+                if len(lines) < wanted:
+                    errors.seek(0)
+                    raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
+                if turn:
+                    seconds += time.perf_counter() - start
+                    cpu += sum(process.cpu_times()[:2]) - cpu_before
                 memory = max(memory, process.memory_info().rss)
-        if process.wait() or len(lines) < last:
-            errors.seek(0)
-            raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
-    seconds, cpu = (end - start for start, end in zip(marks[first], marks[last], strict=True))
-    return Measurement((last - first) / seconds, cpu / (last - first), memory, lines)
+                yield None
+            process.resume()
+            lines += process.stdout
+        finally:
+            process.kill()
+    yield Measurement(counted / seconds, cpu / counted, memory, lines)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmark.measure import Command, Measurement, measure
+from benchmark.measure import Command, Measurement, measure_in_turns
 from benchmark.workloads import WORKLOADS
 from edgeinfer.models.export import export
 from edgeinfer.models.prepare import prepare
 
 PEERS = ("loop", "spdl", "openvino")
-HEADERS = ("workload", "program", "images/s", "edgeinfer is", "CPU ms", "MB", "agrees with loop")
+OTHER = "edgeinfer, other"
+HEADERS = (
+    "workload",
+    "program",
+    "images/s",
+    "edgeinfer is",
+    "the other is",
+    "CPU ms",
+    "MB",
+    "agrees with loop",
+)
 EDGEINFER = (sys.executable, "-m", "edgeinfer")
 
 
@@ -28,22 +38,33 @@ def peer_command(peer: str, model: str, source: object, scratch: Path) -> Comman
     return [sys.executable, script, peer, plain_model(model, scratch), source, "--crop", crop]
 
 
-def compare(name: str, model: str, photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
+def compare(
+    name: str, model: str, photos: Path, rounds: int, scratch: Path, other: Path | None
+) -> Iterator[list[str]]:
+    """`other` is the Python of a second install of edgeinfer, such as one with OpenVINO."""
     workload = WORKLOADS[name]
     source = workload.make(photos, scratch / name)
     commands = {peer: peer_command(peer, model, source, scratch) for peer in PEERS}
     commands["edgeinfer"] = [*EDGEINFER, "classify", source, "--model", model, "--format", "jsonl"]
+    if other:
+        commands[OTHER] = [other, *commands["edgeinfer"][1:]]
     runs: dict[str, list[Measurement]] = {program: [] for program in commands}
-    for _ in range(rounds):  # in turns, so that a slow spell of the machine hits all alike
-        for program, command in commands.items():
-            runs[program].append(measure(command, workload.count))
+    for _ in range(rounds):
+        for program, run in measure_in_turns(commands, workload.count).items():
+            runs[program].append(run)
+
+    def lead(ours: str, peer: str) -> str:
+        if ours not in runs or peer not in PEERS:
+            return ""
+        return spread([a.rate / b.rate for a, b in zip(runs[ours], runs[peer], strict=True)])
+
     for program, own in runs.items():
-        ratios = [a.rate / b.rate for a, b in zip(runs["edgeinfer"], own, strict=True)]
         yield [
             name,
             program,
-            f"{median(run.rate for run in own):.0f}",
-            spread(ratios) if program in PEERS else "",
+            f"{median(run.rate for run in own):.1f}",
+            lead("edgeinfer", program),
+            lead(OTHER, program),
             f"{median(run.cpu for run in own) * 1000:.1f}",
             f"{max(run.memory for run in own) / 1e6:.0f}",
             _agreement(own[0], runs["loop"][0], ordered=program not in ("spdl", "openvino")),

@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto
 
 import edgeinfer as ei
-from benchmark.measure import Measurement, measure
+from benchmark.measure import Measurement, measure_in_turns
 from benchmark.throughput import EDGEINFER, best_class, peer_command, spread
 from benchmark.workloads import Stills
 from edgeinfer.cli.terminal import say
@@ -56,8 +56,8 @@ def compare(photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
 
     runs: dict[str, list[Measurement]] = {name: [] for name in commands}
     for _ in range(rounds):
-        for name, command in commands.items():
-            runs[name].append(measure(command, _RESULTS))
+        for name, run in measure_in_turns(commands, _RESULTS).items():
+            runs[name].append(run)
     truths = _truths(unseen)[:_RESULTS]
     answers = {name: list(map(best_class, runs[name][0].lines[: len(truths)])) for name in models}
     for name, own in runs.items():

@@ -46,12 +46,14 @@ class Stills:
 
 @dataclass(frozen=True)
 class Video:
-    """A file of `count` frames of 1080p H.264."""
+    """A file of `count` frames of 1080p video."""
 
     count: int
+    codec: str = "libx264"
 
     def make(self, photos: Path, name: Path) -> Path:
-        return clip(name.with_suffix(".mp4"), photos, FULL_HD, self.count // 30, b_frames=2)
+        path, seconds = name.with_suffix(".mp4"), self.count // 30
+        return clip(path, photos, FULL_HD, seconds, codec=self.codec, b_frames=2)
 
 
 def scenes(photos: Path, size: tuple[int, int], count: int) -> Iterator[Image.Image]:
@@ -89,7 +91,13 @@ def clip(path: Path, photos: Path, size: tuple[int, int], seconds: int, **settin
 
 WORKLOADS = {
     "photos": Stills(1000),
-    "1080p": Stills(400, FULL_HD, options={"quality": 80, "subsampling": "4:2:2"}),
-    "12mp": Stills(100, (4000, 3000), distinct=8, options={"quality": 90}),
-    "h264": Video(600),
+    "1080p": Stills(300, FULL_HD, options={"quality": 80, "subsampling": "4:2:2"}),
+    "12mp": Stills(64, (4000, 3000), distinct=8, options={"quality": 90}),
+    "h264": Video(480),
+    "thumbnails": Stills(600, (160, 120)),
+    "4k": Stills(100, (3840, 2160), distinct=8, options={"quality": 80}),
+    "48mp": Stills(24, (8000, 6000), distinct=2, options={"quality": 90}),
+    "png": Stills(100, FULL_HD, distinct=6, suffix=".png", options={"compress_level": 3}),
+    "progressive": Stills(200, FULL_HD, options={"quality": 80, "progressive": True}),
+    "h265": Video(240, "libx265"),
 }
