@@ -2,11 +2,16 @@
 
 import signal
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import anyio
 import pytest
 
+from edgeinfer.daemon.config import Config, ModelConfig, ServerConfig
+from edgeinfer.daemon.site import Site
+from edgeinfer.daemon.web.lanes import Lanes
 from edgeinfer.daemon.web.limits import QUEUE
 from edgeinfer.testing.camera import LoopbackCamera
 from tests import tiny_models
@@ -63,6 +68,26 @@ def test_a_swap_and_a_bad_reload_lose_no_request(tmp_path, color_model, colors, 
     ]
     assert all(color == label.lower() for color, label in labels)
     assert (labels[0][1].islower(), labels[-1][1].isupper()) == (True, True)
+
+
+async def test_a_replaced_model_is_let_go(tmp_path, color_model):
+    def name(jobs, model):
+        return jobs.map(lambda _: model.name)
+
+    config = Config(
+        server=ServerConfig(state=tmp_path), models=(ModelConfig(model=str(color_model)),)
+    )
+    async with Site(lambda: config).running() as site, anyio.create_task_group() as tasks:
+        await site.load()
+        lanes, old = Lanes(site, tasks), weakref.ref(site.models["colors"])
+        assert await lanes.ask(old(), name, "a job") == "colors"
+        assert len(site.watched) == 1
+        tiny_models.save_classifier(color_model, ending=["Softmax"])
+        await site.reload()
+        with anyio.fail_after(20):
+            while old():  # noqa: ASYNC110
+                await anyio.sleep(0.05)
+        assert (site.watched, lanes.open) == ([], {})
 
 
 def test_overload_is_refused_cameras_go_on_and_a_stop_drains(tmp_path, cat, default_classifier):

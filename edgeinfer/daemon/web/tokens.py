@@ -75,15 +75,19 @@ def find_link(server: ServerConfig) -> tuple[str, str]:
                 raise ConfigError(f"the daemon's token came from {VARIABLE}: set it here too")
             token = given_token() if running.token_is_given else stored_token(note.parent)
             return link(running.url, token)
-        is_service = exists(SERVICE_STATE) and not exists(server.state / "token")
-        if is_service or (exists(SERVICE_STATE) and not os.access(SERVICE_STATE, os.R_OK)):
-            return link(url_of(server, port), given_token() or stored_token(SERVICE_STATE))
-        return link(url_of(server, port), given_token() or stored_token(server.state))
+        return link(url_of(server, port), given_token() or stored_token(_likely(server.state)))
     except OSError as error:
         hint = "; run this as the daemon's user, or with sudo" * isinstance(error, PermissionError)
         raise ConfigError(f"{error.filename}: {error.strerror}{hint}") from None
     except msgspec.DecodeError as error:
         raise ConfigError(f"{note}: {error}; delete it") from None
+
+
+def _likely(own: Path) -> Path:
+    """Whose token is meant when no daemon is seen to run."""
+    if exists(SERVICE_STATE) and not os.access(SERVICE_STATE, os.R_OK):
+        return SERVICE_STATE  # it may be running unseen, and any other link would be wrong
+    return SERVICE_STATE if exists(SERVICE_STATE / "token") and not exists(own / "token") else own
 
 
 def link(url: str, token: str) -> tuple[str, str]:
