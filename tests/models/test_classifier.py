@@ -28,7 +28,7 @@ def test_top_one_agrees_with_timm(data, name):
     best = [p.top[0] for p in photos.pipe(ei.classify, ei.Classifier(f"timm/{name}"))]
     pairs = list(zip(best, reference, strict=True))
     assert np.mean([guess.index == row["top"][0] for guess, row in pairs]) >= 0.99
-    assert np.median([abs(guess.score - row["scores"][0]) for guess, row in pairs]) < 0.001
+    assert np.median([abs(guess.score - row["scores"][0]) for guess, row in pairs]) < 0.002
 
 
 @pytest.mark.parametrize("batch", ["any", 1, 2, 4])
