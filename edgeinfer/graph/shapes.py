@@ -22,5 +22,17 @@ def fix_shapes(model: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> o
     return model  # the runtime infers the other shapes from these
 
 
+def fix_single_sizes(
+    model: onnx.ModelProto, largest: Mapping[str, Sequence[int]]
+) -> onnx.ModelProto:
+    """Fixes only the sizes whose largest is 1, so that the graph still takes all that it did."""
+    for value in model.graph.input:
+        dims = value.type.tensor_type.shape.dim
+        for dim, size in zip(dims, largest.get(value.name, ()), strict=False):
+            if size == 1 and _is_dynamic(dim):
+                dim.dim_value = 1
+    return model
+
+
 def _is_dynamic(dim: onnx.TensorShapeProto.Dimension) -> bool:
     return not dim.HasField("dim_value") or dim.dim_value < 0

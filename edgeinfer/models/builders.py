@@ -72,7 +72,7 @@ class _Network(Draft):
         return self.add("HardSigmoid", f"{x}.gate", x, alpha=1 / 6, beta=0.5)
 
     def hard_swish(self, x: str) -> str:
-        return self.add("Mul", f"{x}.swish", x, self.hard_sigmoid(x))
+        return self.add("HardSwish", f"{x}.swish", x)
 
     def _constants(self, module: str, weight: NDArray[Any], bias: NDArray[Any]) -> list[str]:
         return [

@@ -145,9 +145,7 @@ class Classifier:
             Predictor, mode=settings.mode, exact=settings.exact, name=spec.name, **hardware
         )
         shape = (self.batch_size, *vision.input_shape(spec.geometry, spec.encoding))
-        # Declaring a shape costs a warm-up, which one image at a time does not need.
-        is_plain = self.batch_size == 1 and spec.graph != spec.path
-        shapes = None if is_plain else {spec.input: shape}
+        shapes = {spec.input: shape}
         self.predictor = self._load(spec.graph, streams=settings.streams, max_shapes=shapes)
         if settings.plain_cpu:
             self.predictor.use_plain_cpu()

@@ -18,7 +18,7 @@ from edgeinfer.runtime.devices import CPU, Device
 from edgeinfer.runtime.edits import freeze
 from edgeinfer.runtime.options import Setup, provider_options, session_options
 from edgeinfer.runtime.probe import find_fault
-from edgeinfer.runtime.providers import CUDA, QNN, error_text, is_device_loss
+from edgeinfer.runtime.providers import CUDA, OPENVINO_CPU, QNN, error_text, is_device_loss
 from edgeinfer.runtime.saturation import int8_saturates
 from edgeinfer.runtime.tensors import Shape
 
@@ -115,6 +115,10 @@ def _compile(
         if route == QNN:
             qnn.put_gates_first(fixed.graph)
         model = fixed.SerializeToString()
+    elif route.provider == OPENVINO_CPU.provider and shapes:  # a fixed batch is a quarter faster
+        from edgeinfer.graph.shapes import fix_single_sizes
+
+        model = fix_single_sizes(_read(model), shapes).SerializeToString()
     with qnn.saving_context(options, context) if route == QNN and folder else nullcontext():
         return _open(model, setup, options, folder)
 
