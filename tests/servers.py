@@ -137,6 +137,7 @@ class Publisher:
     def __init__(self, url, video):
         self.url, self.video = url, video
         self.stalled = False
+        self.damage = None  # a function of a packet's bytes
         self.key_frames = []  # when each was sent, by the wall clock
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -171,7 +172,7 @@ class Publisher:
                         return
                     if self.stalled:
                         continue
-                    packet = av.Packet(data)
+                    packet = av.Packet(self.damage(data) if self.damage else data)
                     packet.stream, packet.time_base, packet.is_keyframe = stream, tick, is_key
                     packet.pts, packet.dts, sent = pts + offset, dts + offset, time.time()
                     server.mux(packet)

@@ -1,0 +1,75 @@
+"""Runs the daemon on loopback under faults, and audits its books. Exits with 1 if they are off."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from soaking import audit
+from soaking.daemon import PATIENCE
+from soaking.faults import flowing
+from soaking.rig import Rig
+from soaking.schedule import inject_faults
+from tests.servers import wait_until
+
+
+def soak(rig, minutes, seed, within):
+    """The audit's lines."""
+    with ExitStack() as asking:
+        for client in rig.clients:
+            asking.enter_context(client)
+        wait_until(flowing(rig, *rig.cameras, "clients"), PATIENCE)
+        start = time.monotonic()
+        recoveries = inject_faults(rig, minutes, seed)
+        end = time.monotonic()
+    daemon, status = rig.daemon, come_to_rest(rig)
+    announced = list(rig.announced)
+    with suppress(TimeoutError):  # the audit says what is missing
+        wait_until(flowing(rig, *rig.receivers), PATIENCE)
+    yield from audit.recovery(recoveries, within)
+    yield from audit.frames(daemon, status)
+    yield from audit.requests(daemon, rig.clients)
+    for name, receiver in rig.receivers.items():
+        yield from audit.events(name, announced, list(receiver.records))
+    yield from audit.resources(daemon, start, end)
+    yield (code := daemon.stop()) == 0, f"exit code after SIGTERM: {code}"
+
+
+def come_to_rest(rig):
+    """The daemon's status once it has found every camera silent, so that no frame is under way."""
+    for camera in rig.cameras.values():
+        camera.stall()
+
+    def status_at_rest():
+        time.sleep(1)
+        status = rig.daemon.status()
+        return all(one["state"] == "offline" for one in status["cameras"].values()) and status
+
+    wait_until(status_at_rest, PATIENCE)
+    return wait_until(status_at_rest, PATIENCE)  # the event stream has caught up by now
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30, help="30 by default")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the deck")
+    parser.add_argument("--within", type=float, default=10, help="seconds for a recovery; 10")
+    options = parser.parse_args()
+    if not options.minutes > 0:
+        parser.error("--minutes must be above 0")
+    folder = Path(tempfile.mkdtemp(prefix="soak-"))
+    print(f"seed {options.seed}; the daemon's log is in {folder}, which a pass removes", flush=True)
+    with Rig(folder) as rig:
+        lines = list(soak(rig, **vars(options)))
+    for holds, figures in lines:
+        print({True: "ok  ", False: "FAIL", None: "    "}[holds], figures)
+    if any(holds is False for holds, _ in lines):
+        sys.exit(1)
+    shutil.rmtree(folder)
+
+
+main()

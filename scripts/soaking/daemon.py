@@ -1,0 +1,125 @@
+"""One daemon process, and all that it was seen to do from outside."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from typing import NamedTuple
+
+import psutil
+
+from tests.servers import free_port, is_listening, wait_until
+
+TOKEN = "a-token-for-the-soak"
+PATIENCE = 120  # seconds after which whatever is awaited counts as never coming
+BROKEN = (OSError, HTTPException)
+
+
+class Usage(NamedTuple):
+    at: float
+    memory: int
+    descriptors: int
+    threads: int
+
+
+class Daemon:
+    def __init__(self, folder, announced):
+        """Its events and camera statuses are added to `announced`, as (daemon, when, record)."""
+        self.port, self.started, self.killed_at = free_port(), time.monotonic(), None
+        self.responses = Counter()
+        self.frames = defaultdict(list)  # the results' numbers since each camera's stream began
+        self.latest = {}  # each camera's last result
+        self.usage = []
+        self._announced, self._counting = announced, threading.Lock()
+        command = ["-m", "soaking.skewed", folder / "clock", "serve", folder / "site.toml"]
+        settings = {
+            "EDGEINFER_TOKEN": TOKEN,
+            "EDGEINFER_CACHE": str(folder / "cache"),
+            "STATE_DIRECTORY": str(folder / "state"),
+        }
+        with (folder / "daemon.log").open("ab") as log:  # a file, so that a full disk hits it too
+            self.process = psutil.Popen(
+                [sys.executable, *command, "--port", str(self.port)],
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+                env=os.environ | settings,
+            )
+
+    def follow(self):
+        """Opens the event stream, and returns when the daemon is ready."""
+        wait_until(lambda: is_listening(self.port), PATIENCE)
+        events = self._respond(self.connect(), "/v1/events")
+        self._reader = threading.Thread(target=self._read, args=[events], daemon=True)
+        self._reader.start()
+        wait_until(lambda: self.status()["ready"], PATIENCE)
+
+    def connect(self):
+        return HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+
+    def ask(self, connection, path, body=None, headers=None):
+        with self._respond(connection, path, body, headers) as response:
+            return response.status, response.read()
+
+    def get(self, path):
+        with closing(self.connect()) as connection:
+            return self.ask(connection, path)[1]
+
+    def status(self):
+        return json.loads(self.get("/v1/status"))
+
+    def measure(self):
+        process = self.process
+        with suppress(psutil.NoSuchProcess):
+            figures = process.memory_info().rss, process.num_fds(), process.num_threads()
+            self.usage.append(Usage(time.monotonic(), *figures))
+
+    def allow_writes(self, are_allowed):
+        """Without them, every write to a file fails, as on a full disk."""
+        _, most = self.process.rlimit(resource.RLIMIT_FSIZE)
+        self.process.rlimit(resource.RLIMIT_FSIZE, (most if are_allowed else 0, most))
+
+    def kill(self):
+        self.killed_at = time.monotonic()
+        self.process.kill()
+        self.process.wait()
+        self._reader.join()
+
+    def stop(self):
+        """Its exit code."""
+        with suppress(psutil.NoSuchProcess):
+            self.process.terminate()
+        try:
+            return self.process.wait(PATIENCE)
+        except psutil.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+    def _respond(self, connection, path, body=None, headers=None):
+        headers = {"Authorization": f"Bearer {TOKEN}"} | (headers or {})
+        connection.request("POST" if body else "GET", path, body, headers)
+        response = connection.getresponse()
+        with self._counting:
+            self.responses[response.status] += 1
+        return response
+
+    def _read(self, events):
+        with events, suppress(*BROKEN):
+            for line in events:
+                if line.startswith(b"data:") and line.endswith(b"\n"):
+                    self._hear(json.loads(line[5:]))
+
+    def _hear(self, record):
+        if "id" in record or "status" in record:
+            self._announced.append((self, time.monotonic(), record))
+            return
+        numbers = self.frames[record["camera"]]
+        if numbers and record["frame"] <= numbers[-1]:
+            numbers.clear()
+        numbers.append(record["frame"])
+        self.latest[record["camera"]] = record

@@ -1,0 +1,207 @@
+"""The faults. Each does its harm, ends it, and returns the test of having recovered."""
+
+import io
+import random
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+import psutil
+from PIL import Image
+
+from soaking.audit import key_of
+from soaking.cameras import SIZES
+from soaking.daemon import PATIENCE
+from tests.servers import wait_until
+from tests.tiny_models import save_classifier
+
+HOUR = 3600  # the clock steps by whole hours, so the minutes still tell a result's age
+
+
+class Fault(NamedTuple):
+    name: str
+    parts: set[str]  # no other fault touches these until it has recovered
+    inject: Callable  # takes the rig, and the seconds that it may last
+
+
+def flowing(rig, *names):
+    """A test that these cameras have results newer than now, and these receivers no backlog."""
+    now, asked, newest = time.time(), time.monotonic(), max(0, len(rig.announced) - 1)
+
+    def flows(name):
+        if name == "clients":
+            return all(client.last_answered > asked for client in rig.clients)
+        if name in rig.receivers:
+            wanted = {key_of(record) for *_, record in rig.announced[newest:]}
+            return not wanted.isdisjoint(map(key_of, rig.receivers[name].records[-50:]))
+        result = rig.daemon.latest.get(name)
+        return result and (_captured(result) - now) % HOUR < HOUR / 2
+
+    return lambda: all(map(flows, names))
+
+
+def stall(name, rig, seconds):
+    rig.parts[name].stall()
+    time.sleep(seconds)
+    rig.parts[name].resume()
+    return flowing(rig, name)
+
+
+def restart(name, rig, seconds):
+    rig.parts[name].stop()
+    time.sleep(seconds)
+    rig.parts[name].start()
+    return flowing(rig, name)
+
+
+def damage(name, rig, seconds):
+    rig.cameras[name].damage(True)
+    time.sleep(seconds)
+    rig.cameras[name].damage(False)
+    return flowing(rig, name)
+
+
+def resize(name, rig, _):
+    camera = rig.cameras[name]
+    camera.resize(random.choice([size for size in SIZES if size != camera.size]))
+    flows, frame = flowing(rig, name), partial(rig.daemon.get, f"/v1/cameras/{name}/frame")
+    return lambda: flows() and Image.open(io.BytesIO(frame())).size == camera.size
+
+
+def signal_worker(number, rig, _):
+    """A hang never ends by itself, so its recovery includes the model's deadline."""
+    workers = wait_until(rig.daemon.process.children, PATIENCE)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.send_signal(number)
+    flows = flowing(rig, "rtsp", "mjpeg", "clients")
+    return lambda: flows() and all(map(_has_ended, workers))
+
+
+def kill_daemon(rig, _):
+    """Recovery counts from the kill, so it includes the start."""
+    workers, flows = rig.daemon.process.children(), flowing(rig, *rig.cameras, "clients")
+    rig.daemon.kill()
+    old = rig.daemon
+
+    def recovered():
+        if rig.daemon is old:
+            rig.start_daemon()
+        return flows() and all(map(_has_ended, workers))
+
+    return recovered
+
+
+def kill_daemon_with_backlog(rig, seconds):
+    for receiver in rig.receivers.values():
+        receiver.stop()
+    time.sleep(5 + seconds)
+    restarted = kill_daemon(rig, seconds)
+    for receiver in rig.receivers.values():
+        receiver.start()
+    flows = flowing(rig, *rig.receivers)
+    return lambda: restarted() and flows()
+
+
+def fill_disk(rig, seconds):
+    def durable():
+        return [sink["durable"] for sink in rig.daemon.status()["sinks"].values() if sink]
+
+    rig.daemon.allow_writes(False)
+    wait_until(lambda: not any(durable()) or time.sleep(0.2), PATIENCE)
+    time.sleep(seconds)
+    rig.daemon.allow_writes(True)
+    flows = flowing(rig, "spare", "clients")
+    return lambda: flows() and all(durable())
+
+
+def step_clock(rig, _):
+    rig.set_clock(ahead := random.choice([-1, 1]) * random.randint(1, 24 * 365) * HOUR)
+    flows = flowing(rig, "spare", "clients")
+    return lambda: flows() and abs(_captured(rig.daemon.latest["spare"]) - time.time() - ahead) < 60
+
+
+def reload_camera(rig, _):
+    rig.configure(fps=(fps := 7 - rig.settings["fps"]))
+    rig.daemon.process.send_signal(signal.SIGHUP)
+    return _reloaded(rig, lambda status: status["cameras"]["spare"]["fps"] == fps)
+
+
+def reload_model(rig, _):
+    classes = 7 - rig.daemon.status()["models"]["spare"]["labels"]
+    card = {"mean": [0], "std": [1], "labels": ["red", "green", "blue", "none"][:classes]}
+    draft = save_classifier(rig.folder / "draft.onnx", classes=classes, card=card)
+    draft.replace(rig.folder / "spare.onnx")
+    return _reloaded(rig, lambda status: status["models"]["spare"]["labels"] == classes)
+
+
+def reload_absent_webhook(rig, seconds):
+    """The new sink must take over the old one's backlog."""
+    rig.receivers["webhook"].stop()
+    time.sleep(2)
+    rig.configure(edition=rig.settings["edition"] + 1)
+    time.sleep(3 + seconds)
+    rig.receivers["webhook"].start()
+    return flowing(rig, "webhook")
+
+
+def reload_mistake(rig, _):
+    rig.configure(mistake="no_such_key = 1")
+    wait_until(lambda: rig.daemon.status()["problem"] or time.sleep(0.2), PATIENCE)
+    rig.configure(mistake="")
+    return _reloaded(rig, lambda status: not status["problem"])
+
+
+def _reloaded(rig, has_applied):
+    """Results count only once they come from the new set-up."""
+    flows = None
+
+    def recovered():
+        nonlocal flows
+        if not flows and has_applied(rig.daemon.status()):
+            flows = flowing(rig, "spare", "clients")
+        return flows and flows()
+
+    return recovered
+
+
+def _captured(result):
+    return datetime.fromisoformat(result["time"]).timestamp()
+
+
+def _has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def _on_each(names, **injectors):
+    return [
+        Fault(f"{name} {verb}", {name}, partial(inject, name))
+        for name in names
+        for verb, inject in injectors.items()
+    ]
+
+
+_WORKER = {"rtsp", "mjpeg"}
+_DAEMON = {*_WORKER, "disk", "clock", "config"}
+KILLS = [
+    Fault("kill -9", _DAEMON, kill_daemon),
+    Fault("kill -9 with a backlog", {*_DAEMON, "broker", "webhook"}, kill_daemon_with_backlog),
+]
+FAULTS = [
+    *_on_each(["rtsp", "mjpeg"], stalls=stall, restarts=restart, resizes=resize, garbles=damage),
+    *_on_each(["broker", "webhook"], stalls=stall, restarts=restart),
+    Fault("worker is killed", _WORKER, partial(signal_worker, signal.SIGKILL)),
+    Fault("worker hangs", _WORKER, partial(signal_worker, signal.SIGSTOP)),
+    Fault("disk is full", {"disk"}, fill_disk),
+    Fault("clock steps", {"clock"}, step_clock),
+    Fault("reload of a camera", {"config"}, reload_camera),
+    Fault("reload of a model", {"config"}, reload_model),
+    Fault("reload with a mistake", {"config"}, reload_mistake),
+    Fault("reload of an absent webhook", {"config", "webhook", "disk"}, reload_absent_webhook),
+]

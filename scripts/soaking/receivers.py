@@ -1,0 +1,86 @@
+"""A broker and a webhook with the same controls. `records` is all that has reached each."""
+
+import json
+import signal
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.broker import Broker
+
+
+class Mosquitto(Broker):
+    """Its subscriber has a lasting session, so it misses nothing that the broker acknowledged."""
+
+    def __init__(self, folder):
+        super().__init__(folder, persistent=True)
+        self.records = []
+
+    def __enter__(self):
+        super().__enter__()
+        self.listen().client.on_message = self._hear
+        return self
+
+    def stall(self):
+        self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def _hear(self, _client, _data, message):
+        if message.topic.endswith("/event"):
+            self.records.append(json.loads(message.payload))
+
+
+class Webhook:
+    def __init__(self):
+        self.records, self.answering = [], threading.Event()
+        self.server, self._port = None, 0
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self._port}/hook"
+
+    def __enter__(self):
+        self.resume()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        self.server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler)
+        self.server.hook, self._port = self, self.server.server_port
+        threading.Thread(target=self.server.serve_forever, args=[0.1], daemon=True).start()
+
+    def stop(self):
+        server, self.server = self.server, None
+        server.shutdown()
+        server.server_close()
+
+    def stall(self):
+        self.answering.clear()
+
+    def resume(self):
+        self.answering.set()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def handle(self):
+        with suppress(OSError, ValueError):  # the daemon was killed in the middle of a request
+            super().handle()
+
+    def do_POST(self):
+        hook, body = self.server.hook, self.rfile.read(int(self.headers["Content-Length"] or 0))
+        hook.answering.wait()
+        if hook.server is not self.server:
+            raise ConnectionAbortedError  # a connection from before a stop
+        hook.records.append(json.loads(body))
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,78 @@
+"""The daemon with its cameras, receivers and clients, all on loopback."""
+
+import array
+from contextlib import ExitStack
+
+from soaking.cameras import MjpegCamera, RtspCamera
+from soaking.clients import Client, image_request, tensor_request
+from soaking.daemon import Daemon
+from soaking.receivers import Mosquitto, Webhook
+from tests.tiny_models import save_classifier
+
+# Reloads touch only the spare camera, its model and the webhook, so the other streams grow old.
+CONFIG = """
+name = "soak"
+models = [
+    {{ model = "isolated.onnx", mode = "cpu", isolate = true, deadline = 2 }},
+    {{ model = "spare.onnx", mode = "cpu" }},
+]
+cameras.rtsp = {{ source = "{rtsp}", smooth = 0.2 }}
+cameras.mjpeg = {{ source = "{mjpeg}" }}
+cameras.spare = {{ source = "{spare}", model = "spare", gate = true, fps = {fps} }}
+mqtt.url = "{broker}"
+webhooks.hook = {{ url = "{webhook}", headers.Edition = "{edition}" }}
+snapshots.max_bytes = 100_000
+{mistake}
+"""
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder = folder
+        self.cameras = {"rtsp": RtspCamera(folder), "mjpeg": MjpegCamera(), "spare": MjpegCamera()}
+        self.receivers = {"broker": Mosquitto(folder), "webhook": Webhook()}
+        self.parts = self.cameras | self.receivers
+        self.clients = [
+            Client(self, image_request, "isolated"),
+            Client(self, image_request, "spare"),
+            Client(self, tensor_request, "spare"),
+        ]
+        self.announced = []
+        self.settings = {"fps": 4, "edition": 0, "mistake": ""}
+
+    def __enter__(self):
+        with ExitStack() as self._running:
+            for part in self.parts.values():
+                self._running.enter_context(part)
+            for model in ("isolated", "spare"):
+                save_classifier(self.folder / f"{model}.onnx")
+            (self.folder / "clock").touch()
+            self.set_clock(0)
+            self.configure()
+            self.start_daemon()
+            self._running = self._running.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._running.close()
+
+    def start_daemon(self):
+        """The cameras wait for the event stream, so that it has every result from the first."""
+        for camera in self.cameras.values():
+            camera.stall()
+        daemon = Daemon(self.folder, self.announced)
+        self._running.callback(daemon.stop)
+        daemon.follow()
+        self.daemon = daemon
+        for camera in self.cameras.values():
+            camera.resume()
+
+    def configure(self, **settings):
+        self.settings |= settings
+        urls = {name: part.url for name, part in self.parts.items()}
+        (draft := self.folder / "draft").write_text(CONFIG.format(**urls, **self.settings))
+        draft.replace(self.folder / "site.toml")
+
+    def set_clock(self, seconds_ahead):
+        with (self.folder / "clock").open("r+b") as file:
+            array.array("q", [seconds_ahead]).tofile(file)
