@@ -1,22 +1,47 @@
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from edgeinfer.cli import SOME_FAILED
-from edgeinfer.cli.options import HardwareOptions, ModelOptions, OutputOptions, load_classifier
+from edgeinfer.cli.options import (
+    HardwareOptions,
+    ModelOptions,
+    OutputOptions,
+    load_classifier,
+    show_logs,
+)
 from edgeinfer.cli.report import Tally, printer, show_stats
 from edgeinfer.cli.terminal import say
-from edgeinfer.errors import ConfigError, InputError
+from edgeinfer.errors import ConfigError, InputError, MissingExtraError
 from edgeinfer.sources.files import files
+from edgeinfer.sources.pace import check_rate
 from edgeinfer.steps.classify import classify as classify_images
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class ClassifyOutput(OutputOptions):
+    format: Literal["table", "jsonl", "csv", "pipe", "parquet"] | None = None  # type: ignore[assignment]
+    """By default table, or parquet with --ray. `pipe` is a line of a|b|c|d|e for each image."""
+
+
+if TYPE_CHECKING:  # `demo` passes the shared options, and cyclopts cannot parse this union
+    _Output = ClassifyOutput | OutputOptions
+else:
+    _Output = ClassifyOutput
 
 
 def classify(
     *inputs: Annotated[str, Parameter(name="INPUT")],
     fps: float | None = None,
+    ray: str | None = None,
+    folder: Annotated[str | None, Parameter(name="--output")] = None,
     model: ModelOptions = ModelOptions(),
     hardware: HardwareOptions = HardwareOptions(),
-    output: OutputOptions = OutputOptions(),
+    output: _Output = ClassifyOutput(),
 ) -> int:
     """Classify images and videos.
 
@@ -26,9 +51,18 @@ def classify(
         Image files, videos, folders, glob patterns, or - for one image on standard input.
     fps
         How many frames to take from each second of a video. By default all.
+    ray
+        HOST:PORT of a Ray cluster to spread the work over. Inputs may then be URIs, such as s3://.
+    folder
+        With --ray: a new or empty folder for the results, as a path or a URI.
     """
     if not inputs:
         raise ConfigError("classify needs an image, a video, a folder, a pattern or -")
+    if ray is not None:
+        return _classify_on_ray(inputs, fps, ray, folder, model, hardware, output)
+    if folder is not None or output.format == "parquet":
+        raise ConfigError("--output and --format parquet go with --ray")
+    output = replace(output, format=output.format or "table")
     frames = files(*inputs, fps=fps)
     classifier = load_classifier(model, hardware, output)
     tally = Tally()
@@ -42,4 +76,45 @@ def classify(
     if output.verbose:
         show_stats(stats)
     say(f"{tally} on {classifier.predictor.placement}")
+    return SOME_FAILED if tally.failed else 0
+
+
+def _classify_on_ray(
+    inputs: Sequence[str],
+    fps: float | None,
+    address: str,
+    folder: str | None,
+    model: ModelOptions,
+    hardware: HardwareOptions,
+    output: _Output,
+) -> int:
+    if not folder:
+        raise ConfigError("--ray needs --output FOLDER")
+    if output.format not in (None, "parquet", "jsonl"):
+        raise ConfigError(f"--ray writes parquet or jsonl, not {output.format}")
+    if not all(map(find_spec, ("ray", "pyarrow"))):
+        raise MissingExtraError("--ray", "ray")
+    from edgeinfer.archive.job import connected, packed, spread
+    from edgeinfer.archive.output import OutputFolder
+    from edgeinfer.archive.storage import archive_at
+
+    check_rate(fps)
+    show_logs(output.verbose)
+    settings = hardware.settings | {"top": output.top}
+    archives = [archive_at(name, fps) for name in inputs]
+    results = OutputFolder(folder, "jsonl" if output.format == "jsonl" else "parquet")
+    content = packed(model.model, **model.overrides)
+    tally, placements = Tally(), set[str]()
+
+    def records() -> Iterator[Any]:
+        record: Any  # a tally only tells failures from the rest
+        for record, placement in spread(archives, content, settings):
+            placements.add(placement)
+            failure = "error" in record and InputError(record["source"], record["error"])
+            tally.add(failure or record)
+            yield record
+
+    with connected(address, verbose=output.verbose):
+        results.write(records())
+    say(f"{tally} on {' and '.join(sorted(placements))}, through Ray at {address}")
     return SOME_FAILED if tally.failed else 0

@@ -1,0 +1,101 @@
+"""The files of an archive, on a disk or in object storage: listed once, then read by workers."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyarrow import ArrowException, fs
+
+from edgeinfer.errors import ConfigError, InputError
+from edgeinfer.sources.files import VIDEO_SUFFIXES, _find, frames_of, is_image_name
+from edgeinfer.vision import IMAGE_SUFFIXES, Frame, formats
+
+_URI = re.compile(r"(?P<scheme>[a-z][a-z0-9]+://)(?:[^/:]*:[^?@]*@)?(?P<path>[^?]*)", re.I)
+
+
+def public_name(name: str) -> str:
+    """Without a URI's keys and options, so that it can be shown and stored."""
+    return uri["scheme"] + uri["path"] if (uri := _URI.match(name)) else name
+
+
+def locate(name: str) -> tuple[fs.FileSystem, str]:
+    """The file system of a path or URI, and the path within it."""
+    if not _URI.match(name):
+        return fs.LocalFileSystem(), str(Path(name).absolute())
+    try:
+        system, path = fs.FileSystem.from_uri(name)
+    except (ArrowException, OSError, ImportError, ValueError) as error:
+        cause = str(error).replace(name, public_name(name))
+        raise ConfigError(f"{public_name(name)}: {cause}") from None
+    return system, path
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """An input as `files` takes it, which every machine has at the same path."""
+
+    name: str
+    fps: float | None
+    working_folder: Path
+
+    def paths(self) -> list[str]:
+        # An input that stands for nothing is passed on, to fail in its own place.
+        return list(_find(self.name, IMAGE_SUFFIXES | VIDEO_SUFFIXES)) or [self.name]
+
+    def frames(self, path: str) -> Iterator[Frame]:
+        if not Path(path).is_absolute():
+            with formats.blame(path):
+                os.chdir(self.working_folder)
+        yield from frames_of(path, self.fps)
+
+
+@dataclass(frozen=True)
+class InStorage:
+    """One object, or the images under a prefix, on any of pyarrow's file systems."""
+
+    name: str
+    system: fs.FileSystem
+    root: str
+
+    def paths(self) -> list[str]:
+        """Relative to the root, chosen and sorted as in a folder. The root itself is ""."""
+        if not self._is_folder():
+            return [""]
+        entries = self.system.get_file_info(fs.FileSelector(self.root, recursive=True))
+        below = (one.path.removeprefix(self.root).strip("/") for one in entries if one.is_file)
+        images = (path for path in below if is_image_name(path) and "/." not in f"/{path}")
+        return sorted(images, key=lambda path: path.split("/")) or [""]
+
+    def frames(self, path: str) -> list[Frame]:
+        source, key = (
+            f"{start.rstrip('/')}/{path}" if path else start for start in (self.name, self.root)
+        )
+        if not path and self._is_folder():
+            raise InputError(source, "holds no images")
+        with formats.blame(source):
+            return [Frame.of(self._read(key), source)]
+
+    def _read(self, key: str) -> bytes:
+        try:
+            with self.system.open_input_stream(key, compression=None) as file:
+                return formats.read_file(file)
+        except FileNotFoundError:
+            raise formats.UnusableError("No such file or directory") from None
+        except OSError as error:
+            raise formats.UnusableError(f"cannot be read: {error}") from None
+
+    def _is_folder(self) -> bool:
+        return bool(self.system.get_file_info(self.root).type == fs.FileType.Directory)
+
+
+Archive = OnDisk | InStorage
+
+
+def archive_at(name: str, fps: float | None = None) -> Archive:
+    if name == "-":
+        raise ConfigError("Ray's workers cannot read standard input")
+    if _URI.match(name):
+        return InStorage(public_name(name), *locate(name))
+    return OnDisk(name, fps, Path.cwd())
