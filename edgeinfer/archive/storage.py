@@ -9,8 +9,8 @@ from pathlib import Path
 from pyarrow import ArrowException, fs
 
 from edgeinfer.errors import ConfigError, InputError
-from edgeinfer.sources.files import VIDEO_SUFFIXES, _find, frames_of, is_image_name
-from edgeinfer.vision import IMAGE_SUFFIXES, Frame, formats
+from edgeinfer.sources.files import find_media, frames_of, is_image_name
+from edgeinfer.vision import Frame, formats
 
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9]+://)(?:[^/:]*:[^?@]*@)?(?P<path>[^?]*)", re.I)
 
@@ -42,7 +42,7 @@ class OnDisk:
 
     def paths(self) -> list[str]:
         # An input that stands for nothing is passed on, to fail in its own place.
-        return list(_find(self.name, IMAGE_SUFFIXES | VIDEO_SUFFIXES)) or [self.name]
+        return list(find_media(self.name)) or [self.name]
 
     def frames(self, path: str) -> Iterator[Frame]:
         if not Path(path).is_absolute():

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -28,12 +28,6 @@ class ClassifyOutput(OutputOptions):
     """By default table, or parquet with --ray. `pipe` is a line of a|b|c|d|e for each image."""
 
 
-if TYPE_CHECKING:  # `demo` passes the shared options, and cyclopts cannot parse this union
-    _Output = ClassifyOutput | OutputOptions
-else:
-    _Output = ClassifyOutput
-
-
 def classify(
     *inputs: Annotated[str, Parameter(name="INPUT")],
     fps: float | None = None,
@@ -41,7 +35,7 @@ def classify(
     folder: Annotated[str | None, Parameter(name="--output")] = None,
     model: ModelOptions = ModelOptions(),
     hardware: HardwareOptions = HardwareOptions(),
-    output: _Output = ClassifyOutput(),
+    output: ClassifyOutput = ClassifyOutput(),
 ) -> int:
     """Classify images and videos.
 
@@ -86,7 +80,7 @@ def _classify_on_ray(
     folder: str | None,
     model: ModelOptions,
     hardware: HardwareOptions,
-    output: _Output,
+    output: ClassifyOutput,
 ) -> int:
     if not folder:
         raise ConfigError("--ray needs --output FOLDER")

@@ -2,7 +2,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from edgeinfer.cli.classify import classify
+from edgeinfer.cli.classify import ClassifyOutput, classify
 from edgeinfer.cli.options import HardwareOptions, ModelOptions, OutputOptions
 
 PHOTOS = Path(__file__).parents[1] / "photos"
@@ -18,4 +18,6 @@ def demo(
     folder = PHOTOS
     with suppress(ValueError):  # a short name where there is one
         folder = PHOTOS.relative_to(Path.cwd())
-    return classify(os.fspath(folder), model=model, hardware=hardware, output=output)
+    return classify(
+        os.fspath(folder), model=model, hardware=hardware, output=ClassifyOutput(**vars(output))
+    )

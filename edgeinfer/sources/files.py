@@ -38,7 +38,7 @@ def frames_of(name: str, fps: float | None = None) -> Iterator[Frame]:
         yield Frame.of(sys.stdin.buffer, "<stdin>")
         return
     found, folder = False, name if os.path.isdir(name) else None
-    for path in _find(name, IMAGE_SUFFIXES | VIDEO_SUFFIXES):
+    for path in find_media(name):
         found = True
         if not folder and _suffix(path) in VIDEO_SUFFIXES:
             yield from _video(path, fps)
@@ -63,6 +63,11 @@ def _video(path: str, fps: float | None) -> Iterator[Frame]:
 def find_images(name: str) -> Iterator[str]:
     """The paths that one input stands for, sorted. A file that is named outright always counts."""
     return _find(name, IMAGE_SUFFIXES)
+
+
+def find_media(name: str) -> Iterator[str]:
+    """The same, with the videos that a pattern matches."""
+    return _find(name, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
 
 
 def _find(name: str, suffixes: frozenset[str]) -> Iterator[str]:
