@@ -37,7 +37,7 @@ class Probe:
         """The private file that holds the source, if it has a password in it."""
         if "://" not in self.source:
             return None
-        address = Address.parse(self.source, None, None)
+        address = Address.parse(self.source)
         return f"{self.name}.secret" if address.login or address.shown != address.url else None
 
 

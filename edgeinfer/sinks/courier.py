@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import TypeAlias, get_args
 
 from edgeinfer import log
 from edgeinfer.errors import ConfigError
 from edgeinfer.reminder import Reminder
-from edgeinfer.sinks.address import PathLike
 from edgeinfer.sinks.outbox import Outbox
 from edgeinfer.sinks.records import Result, record
 from edgeinfer.sinks.spool import Message
 from edgeinfer.steps.events import Status
 from edgeinfer.stream import Notice, Stage, stopping
 from edgeinfer.vision import Prediction
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 CAPACITY = 10_000
 ANSWER_SECONDS = 10.0

@@ -7,17 +7,16 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from edgeinfer.errors import ConfigError, InputError, MissingExtraError
 from edgeinfer.reminder import Reminder
-from edgeinfer.sinks.address import Address, PathLike
 from edgeinfer.sinks.courier import (
     ANSWER_SECONDS,
     CAPACITY,
+    PathLike,
     Receiver,
     Sink,
     UnreachableError,
@@ -27,6 +26,7 @@ from edgeinfer.sinks.courier import (
 from edgeinfer.sinks.records import Result, record
 from edgeinfer.sinks.spool import Message
 from edgeinfer.sinks.topics import OFFLINE, ONLINE, Topics, level, place
+from edgeinfer.sources.address import Address
 from edgeinfer.steps.events import Event, Status
 from edgeinfer.vision import Prediction
 
@@ -55,19 +55,14 @@ def mqtt(
     whether this sink is running. `discovery` is Home Assistant's prefix, or None. Up to `capacity`
     messages wait for an absent broker; with a `spool` file they also outlive the program.
     """
-    address = Address.parse(url, {"mqtt": 1883, "mqtts": 8883})
-    if address.query or "@" in address.path:
+    address = Address.parse(url, username, password, protocols=["mqtt"])
+    if "?" in address.target or "@" in address.target:
         raise ConfigError("an MQTT URL has no ? part; percent-encode any / ? @ in the password")
-    address = replace(
-        address,
-        username=username.encode() if username else address.username,
-        password=password.encode() if password else address.password,
-    )
-    if address.password and not address.username:
+    if address.login and not address.login[0]:
         raise ConfigError("an MQTT password needs a username")
-    if not address.username.decode(errors="surrogateescape").isprintable():
+    if address.login and not address.login[0].isprintable():
         raise ConfigError("the MQTT username must be one line of UTF-8 text")
-    topics = Topics(unquote(address.path).strip("/") or "edgeinfer", discovery)
+    topics = Topics(unquote(address.target).strip("/") or "edgeinfer", discovery)
     if tls := address.tls(ca):
         tls.sslsocket_class = _TidySocket
     if not find_spec("paho"):
@@ -188,9 +183,9 @@ class _Broker(Receiver):
         )
         client.on_connect, client.on_message = self._on_connect, self._on_message
         client.will_set(self._program, OFFLINE, qos=1, retain=True)
-        if address.username:
-            password: Any = address.password or None  # bytes are taken too
-            client.username_pw_set(address.username.decode(), password)
+        if address.login:
+            username, password = address.login
+            client.username_pw_set(username, password or None)
         if self._tls:
             client.tls_set_context(self._tls)
         self._client = client

@@ -15,7 +15,7 @@ from PIL import Image
 from edgeinfer.cache import write_atomically
 from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.reminder import Reminder
-from edgeinfer.sinks.address import PathLike
+from edgeinfer.sinks.courier import PathLike
 from edgeinfer.steps.events import Event
 from edgeinfer.stream import Stage, stage
 from edgeinfer.vision import Prediction

@@ -7,14 +7,13 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from string import punctuation
 from urllib.parse import quote
 
 from edgeinfer.errors import ConfigError
-from edgeinfer.sinks.address import Address, PathLike
 from edgeinfer.sinks.courier import (
     ANSWER_SECONDS,
     CAPACITY,
+    PathLike,
     Receiver,
     RejectedError,
     Sink,
@@ -22,6 +21,7 @@ from edgeinfer.sinks.courier import (
     sink,
 )
 from edgeinfer.sinks.spool import Message
+from edgeinfer.sources.address import Address
 
 # These blame one message. Any other refusal would meet the next one too, so the queue waits.
 _REJECTIONS = {400, 409, 412, 413, 418, 422, 451}
@@ -43,15 +43,15 @@ def webhook(
     Up to `capacity` messages wait for an absent receiver; with a `spool` file they also outlive
     the program. `ca` is the certificate of a private authority, for `https`.
     """
-    address = Address.parse(url, {"http": 80, "https": 443})
+    address = Address.parse(url, protocols=["http"])
     tls, fixed = address.tls(ca), _headers(address, headers or {})
     return sink("webhook", str(address), lambda: _Endpoint(address, tls, fixed), spool, capacity)
 
 
 def _headers(address: Address, given: Mapping[str, str]) -> dict[str, str]:
     headers = {"Content-Type": "application/json", "User-Agent": "edgeinfer"}
-    if address.username or address.password:
-        login = b64encode(address.username + b":" + address.password)
+    if address.login:
+        login = b64encode(":".join(address.login).encode())
         headers["Authorization"] = f"Basic {login.decode()}"
     for name, value in given.items():
         if not (isinstance(name, str) and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)):
@@ -74,8 +74,7 @@ class _Endpoint(Receiver):
             if tls
             else HTTPConnection(host, port, timeout=ANSWER_SECONDS)
         )
-        target = (address.path or "/") + (address.query and f"?{address.query}")
-        self._target = quote(target, safe=punctuation)
+        self._target = address.target
         self._headers = headers
 
     def send(self, message: Message) -> None:

@@ -1,15 +1,21 @@
-"""A camera's URL, split into what may be shown and what is secret."""
+"""The URL of a camera or a receiver, split into what may be shown and what is secret."""
 
+import os
 import re
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from edgeinfer.errors import ConfigError
 
-_PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}
+LONGEST_URL = 8192
+_PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443, "mqtt": 1883, "mqtts": 8883}
 # Cameras take these in the query, and some in the path: /user=a_password=b_channel=1
 _SECRET = re.compile(
-    r"((?:user|usr|pass|pw|token|secret|key|auth|sig)[a-z0-9_-]*=).*?(?=&|_(?:password|channel)=|$)",
+    r"((?:user|usr|login|pas|pw|token|secret|key|auth|sig)[^=&;/?]*=)"
+    r".*?(?=&|_(?:password|channel)=|$)",
     re.IGNORECASE,
 )
 
@@ -19,34 +25,65 @@ class Address:
     scheme: str
     host: str
     port: int
-    shown: str
-    url: str = field(repr=False)  # without the login, but its query may hold a password
+    url: str = field(repr=False)  # without the login, but its path or query may hold a secret
     login: tuple[str, str] | None = field(repr=False)
 
     @classmethod
-    def parse(cls, url: str, username: str | None, password: str | None) -> "Address":
+    def parse(
+        cls,
+        url: str,
+        username: str | None = None,
+        password: str | None = None,
+        *,
+        protocols: Sequence[str] = ("rtsp", "http"),
+    ) -> "Address":
         """No error quotes the URL: in a malformed one, any part may be the password."""
-        scheme, _, rest = url.strip().partition("://")
-        if (scheme := scheme.lower()) not in _PORTS:
-            raise ConfigError("a camera's URL starts with rtsp://, rtsps://, http:// or https://")
-        login, _, rest = rest.rpartition("@")
-        place = _place(rest)
-        if place is None or re.search("[/?#]", login) or "#" in rest:
-            raise ConfigError(
-                "a camera's URL needs a host and a valid port, and any @ / ? # in its password or "
-                "path must be percent-encoded; or give username and password separately"
-            )
-        url = f"{scheme}://{quote(rest, safe='%/:?=&;,+[]!$*()')}"
-        own_name, _, own_password = map(unquote, login.partition(":"))
-        username, password = username or own_name, password or own_password
-        return cls(
-            scheme,
-            place[0],
-            place[1] or _PORTS[scheme],
-            _SECRET.sub(r"\1***", url),
-            url,
-            (username, password) if username or password else None,
+        scheme, _, rest = str(url).strip().partition("://")
+        starts = [f"{protocol}{secure}://" for protocol in protocols for secure in ("", "s")]
+        if f"{scheme.lower()}://" not in starts:
+            raise ConfigError(f"the URL must start with {', '.join(starts[:-1])} or {starts[-1]}")
+        if len(url) > LONGEST_URL:
+            raise ConfigError(f"a URL may have up to {LONGEST_URL:,} characters")
+        with suppress(ValueError):
+            return cls._split(scheme.lower(), rest, username, password)
+        raise ConfigError(
+            "the URL needs a host and a valid port, and any @ / ? # % in its password, "
+            "or @ # in its path, must be percent-encoded"
         )
+
+    @classmethod
+    def _split(
+        cls, scheme: str, rest: str, username: str | None, password: str | None
+    ) -> "Address":
+        authority = re.split("[/?]", rest, maxsplit=1)[0]
+        login, _, place = authority.rpartition("@")
+        target = rest.removeprefix(authority)
+        # A password with / ? or # in it is cut in two, and its first part would pass as the host.
+        is_torn = "#" in rest or ("@" in target and re.search("[:@]", rest.rpartition("@")[0]))
+        parts = urlsplit(f"//{place}")
+        host = (parts.hostname or "").encode("idna").decode()
+        if is_torn or not host or not place.isprintable() or " " in host or parts.port == 0:
+            raise ValueError
+        if not place.isascii():
+            place = f"{host}:{parts.port}" if parts.port else host
+        url = f"{scheme}://{place}{quote(target, safe='%/:?=&;,+[]!$*()@')}"
+        own_name, _, own_password = login.partition(":")
+        username = username or unquote(own_name, errors="strict")
+        password = password or unquote(own_password, errors="strict")
+        f"{username}{password}".encode()  # an argument that is not UTF-8 cannot be sent
+        port = parts.port or _PORTS[scheme]
+        return cls(scheme, host, port, url, (username, password) if username or password else None)
+
+    @property
+    def shown(self) -> str:
+        """A camera's name. A receiver gets only `str`, since its path is often the secret."""
+        return _SECRET.sub(r"\1***", self.url)
+
+    @property
+    def target(self) -> str:
+        """The path and query, as a request line has them."""
+        parts = urlsplit(self.url)
+        return (parts.path or "/") + (parts.query and f"?{parts.query}")
 
     def with_login(self) -> str:
         if self.login is None:
@@ -54,10 +91,17 @@ class Address:
         login = ":".join(quote(part, safe="") for part in self.login)
         return self.url.replace("://", f"://{login}@", 1)
 
+    def tls(self, ca: str | os.PathLike[str] | None) -> ssl.SSLContext | None:
+        """For a secure scheme, a context that trusts `ca`, or else the system's authorities."""
+        if not self.scheme.endswith("s"):
+            if ca is not None:
+                raise ConfigError(f"ca needs a URL that starts with {self.scheme}s://")
+            return None
+        try:
+            return ssl.create_default_context(cafile=ca)
+        except OSError as error:
+            raise ConfigError(f"{ca}: not a usable CA certificate: {error.strerror}") from None
 
-def _place(rest: str) -> tuple[str, int | None] | None:
-    try:
-        parts = urlsplit(f"//{rest}")
-        return (parts.hostname, parts.port) if parts.hostname else None
-    except ValueError:
-        return None
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
