@@ -8,8 +8,9 @@ import socket
 import subprocess
 import threading
 import time
+from importlib.util import find_spec
 
-import pytest
+from tests.outside import require
 
 
 def eventually(condition, seconds=20):
@@ -23,7 +24,8 @@ def eventually(condition, seconds=20):
 
 def program(name):
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin"])
-    return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
+    require(found := shutil.which(name, path=path), name)
+    return found
 
 
 def certificate(folder):
@@ -40,7 +42,7 @@ class Broker:
     """Running inside `with`. Sessions and retained messages outlast a restart if `persistent`."""
 
     def __init__(self, folder, *, login=None, tls=False, persistent=False):
-        pytest.importorskip("paho.mqtt", reason="the camera extra is not installed")
+        require(find_spec("paho"), "the camera extra")
         self._command = [program("mosquitto"), "-c", folder / "mosquitto.conf"]
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]

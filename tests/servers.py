@@ -13,9 +13,10 @@ import time
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from unittest import SkipTest
 
 import av
+
+from tests.outside import require
 
 
 def free_port():
@@ -38,17 +39,22 @@ def is_listening(port):
 
 
 class MediaMtx:
-    """An RTSP server. With a `login` of user and password, readers must give it."""
+    """An RTSP server. With a `login` of user and password, readers must give it.
 
-    def __init__(self, login=None):
-        if not shutil.which("mediamtx"):
-            raise SkipTest("mediamtx is not on PATH")
-        self.port = free_port()
-        self._login = login
+    With `tls`, a certificate and its key, it also listens at `secure_url`.
+    """
+
+    def __init__(self, login=None, tls=None):
+        require(shutil.which("mediamtx"), "mediamtx")
+        self.port, self._secure_port = free_port(), free_port()
+        self._login, self._tls = login, tls
         self._process = None
 
     def url(self, path="camera"):
         return f"rtsp://127.0.0.1:{self.port}/{path}"
+
+    def secure_url(self, path="camera"):
+        return f"rtsps://127.0.0.1:{self._secure_port}/{path}"
 
     def start(self):
         reader = {"user": "any"}
@@ -67,6 +73,13 @@ class MediaMtx:
             ],
             "paths": {"all_others": {}},
         }
+        if self._tls:
+            settings |= {
+                "rtspEncryption": "optional",
+                "rtspsAddress": f"127.0.0.1:{self._secure_port}",
+                "rtspServerCert": str(self._tls[0]),
+                "rtspServerKey": str(self._tls[1]),
+            }
         self._folder = tempfile.TemporaryDirectory()
         (config := Path(self._folder.name, "mediamtx.yml")).write_text(json.dumps(settings))
         self._process = subprocess.Popen(
