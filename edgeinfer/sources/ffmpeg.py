@@ -94,6 +94,7 @@ def _codec_for(stream: Any, name: str, hwaccel: str | None) -> VideoCodecContext
 def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -> Packets:
     secure = address.scheme == "rtsps"
     settings = {
+        **(_trust() if secure else {}),
         "rtsp_transport": "tcp",
         "protocol_whitelist": "tcp,tls" if secure else "tcp,rtp,udp",
         "allowed_media_types": "video",
@@ -104,7 +105,7 @@ def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -
     }
 
     def connect() -> InputContainer:
-        _knock(address, timeout, secure)
+        _knock(address, timeout, _tls(address, settings) if secure else None)
         # FFmpeg cannot be interrupted, so only a camera that needs a long wait is given one.
         for wait in sorted({min(timeout, LONGEST_CALL), timeout}):
             deadline = time.monotonic() + wait
@@ -120,11 +121,22 @@ def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -
     return _live_packets(connect)
 
 
-def _knock(address: Address, timeout: float, secure: bool) -> None:
-    """Waits until the camera answers at all, in a way that a stop can end."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if secure else None
-    if tls:  # nothing secret is sent
+def _trust() -> dict[str, str]:
+    """FFmpeg checks no certificate unless told to, and does not read SSL_CERT_FILE."""
+    authorities = ssl.get_default_verify_paths().cafile
+    return {"tls_verify": "1"} | ({"ca_file": authorities} if authorities else {})
+
+
+def _tls(address: Address, settings: Mapping[str, str]) -> ssl.SSLContext | None:
+    """Trusts what FFmpeg will, and unlike it says why a certificate is refused."""
+    tls = address.tls(settings.get("ca_file"))
+    if tls and settings["tls_verify"] in ("0", "false"):
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return tls
+
+
+def _knock(address: Address, timeout: float, tls: ssl.SSLContext | None) -> None:
+    """Waits until the camera answers at all, in a way that a stop can end."""
     with Link(address.host, address.port, timeout, tls) as link:
         link.sendall(f"OPTIONS {address.url} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode())
         if (link.read(4096) or b"").startswith(b"HTTP"):

@@ -14,6 +14,7 @@ import pytest
 
 import edgeinfer as ei
 from edgeinfer.sources import ffmpeg, live
+from tests.broker import certificate
 from tests.servers import MediaMtx, Publisher, wait_until
 
 PASSWORD = "p@ss#1/%: x"
@@ -36,6 +37,44 @@ def test_frames_arrive_in_order(server, ramp, codec):
     levels = [int(frame.pixels[0, 0, 0]) for frame in frames]
     assert all(0 < (after - before) % 240 < 200 for before, after in itertools.pairwise(levels))
     assert {frame.source for frame in frames} == {server.url()}
+
+
+@pytest.fixture
+def secure_server(tmp_path, ramp):
+    """Its certificate is `tmp_path/cert.pem`, for 127.0.0.1 alone."""
+    with (
+        MediaMtx(tls=certificate(tmp_path)) as server,
+        Publisher(server.url(), ramp(key_every=5)),
+    ):
+        yield server
+
+
+@pytest.mark.parametrize("knocks", [True, False], ids=["at the knock", "in FFmpeg"])
+def test_a_strange_certificate_is_refused(secure_server, follow, monkeypatch, knocks):
+    if not knocks:
+        monkeypatch.setattr(ffmpeg, "_knock", lambda *_: None)
+    status = follow(ei.camera(secure_server.secure_url())).status()
+    assert not status.online
+    assert ("certificate" in status.cause) == knocks
+
+
+@pytest.mark.parametrize("knocks", [True, False], ids=["at the knock", "in FFmpeg"])
+def test_a_trusted_certificate_of_another_host_is_refused(
+    secure_server, follow, monkeypatch, tmp_path, knocks
+):
+    if not knocks:
+        monkeypatch.setattr(ffmpeg, "_knock", lambda *_: None)
+    url = secure_server.secure_url().replace("127.0.0.1", "localhost")
+    options = {"ca_file": str(tmp_path / "cert.pem")}
+    assert not follow(ei.camera(url, options=options)).status().online
+
+
+def test_the_ways_to_trust_a_certificate(secure_server, follow, monkeypatch, tmp_path):
+    url, cert = secure_server.secure_url(), str(tmp_path / "cert.pem")
+    for options in {"ca_file": cert}, {"tls_verify": "0"}:
+        assert follow(ei.camera(url, options=options)).status().online
+    monkeypatch.setenv("SSL_CERT_FILE", cert)
+    assert follow(ei.camera(url)).status().online
 
 
 def test_silence_and_a_restart_at_another_size(server, ramp, follow, quick_retries):
