@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict
@@ -41,6 +42,16 @@ class _Forward(logging.Handler):
         structlog.get_logger().log(min(record.levelno, logging.ERROR), str(record.msg), **fields)
 
 
+class _Writer(structlog.WriteLogger):
+    """A full disk or a closed pipe costs the line, and not the work that logged it."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = msg
+
+
 def configure(verbose: bool) -> None:
     structlog.configure(
         processors=[
@@ -51,6 +62,6 @@ def configure(verbose: bool) -> None:
             structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger("debug" if verbose else "info"),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Writer(sys.stderr),
     )
     logging.basicConfig(handlers=[_Forward()], level=logging.WARNING)
