@@ -14,7 +14,7 @@ from edgeinfer.vision.origin import WHOLE, Origin
 from edgeinfer.vision.pictures import Picture
 
 FIRST_RETRY = 0.5  # seconds; each further wait is twice as long
-LONGEST_RETRY = 10.0
+LONGEST_RETRY = 5.0  # with the wait for a key frame, results are back within 10 s
 SUMMARY_EVERY = 900.0
 
 

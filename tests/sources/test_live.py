@@ -37,7 +37,7 @@ def test_a_night_offline_backs_off_and_logs_little(monkeypatch, caplog):
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now))
     [status] = live.follow("door", connect)
     assert (status.online, status.cause) == (False, "no route")
-    assert waits[:7] == [0.5, 1, 2, 4, 8, 10, 10]
+    assert waits[:6] == [0.5, 1, 2, 4, 5, 5]
     assert caplog.text.count("source offline") == 1
     assert 8 <= caplog.text.count("still offline") <= 32
 
