@@ -25,7 +25,7 @@ def frames(daemon, status):
         stages = list(itertools.takewhile(lambda one: one["name"] != "changes", camera["stages"]))
         taken, numbers = stages[0]["received"], daemon.frames[name]
         dropped = sum(stage["dropped"] for stage in stages)
-        damaged = sum(stage["filtered"] + stage["failed"] for stage in stages)
+        damaged = sum(stage["failed"] for stage in stages if stage["name"] == "decode")
         adds_up = taken == len(numbers) + dropped + damaged and max(numbers, default=0) < taken
         yield (
             adds_up and not camera["restarts"],
