@@ -1,7 +1,7 @@
 """What the cameras see and say, and their switches."""
 
-import io
 import json
+import math
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +10,6 @@ from email.utils import formatdate
 import anyio
 import anyio.to_thread
 import msgspec
-from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -20,10 +19,11 @@ from edgeinfer.daemon.reading import suggestion
 from edgeinfer.daemon.runners import CameraRunner, News
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.web.limits import EVENT_STREAMS, Claim, busy, read_body
+from edgeinfer.daemon.web.previews import small_jpeg
 from edgeinfer.daemon.web.replies import json_reply, whole_number
 from edgeinfer.sinks.records import record
 from edgeinfer.steps.events import Event, Status
-from edgeinfer.vision import Frame, Prediction
+from edgeinfer.vision import Prediction
 
 _TYPES = {Prediction: "result", Event: "event", Status: "status"}
 _RESULT_BACKLOG, _BACKLOG = 128, 1024
@@ -44,7 +44,8 @@ class CameraRoutes:
             if not frames:
                 raise HTTPException(404, f"{camera.name} has no frame; it is {camera.state}")
             frame = max(frames, key=lambda one: one.captured_at or 0)
-            content = await anyio.to_thread.run_sync(_jpeg, replace(frame, box=None), width)
+            whole, within = replace(frame, box=None), (width or math.inf, math.inf)
+            content = await anyio.to_thread.run_sync(small_jpeg, whole, within)
         Claim.of(request).add(len(content))
         headers = {"Last-Modified": formatdate(frame.captured_at, usegmt=True)}
         return Response(content, headers=headers, media_type="image/jpeg")
@@ -142,11 +143,3 @@ class _EventStream(StreamingResponse):
                 self._inlet.send_nowait(lines)
             except anyio.WouldBlock:
                 self._inlet.close()
-
-
-def _jpeg(frame: Frame, width: int | None) -> bytes:
-    full_width, full_height = frame.picture.size
-    width = min(width or full_width, full_width)
-    pixels = frame.view((width, max(1, round(full_height * width / full_width))))
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=85)
-    return file.getvalue()

@@ -17,7 +17,8 @@ from edgeinfer.daemon.runners import CameraRunner
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.web.album import Edges, Place, Shelf
 from edgeinfer.daemon.web.limits import read_body
-from edgeinfer.daemon.web.recent import RecentEvents, small_jpeg
+from edgeinfer.daemon.web.previews import small_jpeg
+from edgeinfer.daemon.web.recent import RecentEvents
 from edgeinfer.daemon.web.replies import json_reply
 from edgeinfer.daemon.web.teaching import Teacher
 from edgeinfer.sinks.records import record
@@ -37,7 +38,7 @@ _MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_LONGEST_SIDE = 640  # of an example, and of the model's view
+_LARGEST = 640, 640  # of an example, and of the model's view
 _UNCHANGING = {"Cache-Control": "private, max-age=86400, immutable"}
 
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -103,7 +104,7 @@ class _Page:
         geometry = camera.plan.model_of(asked.region).classifier.spec.geometry
 
         def render() -> bytes:
-            return small_jpeg(Frame.of(vision.preprocess(frame, geometry)), _LONGEST_SIDE)
+            return small_jpeg(Frame.of(vision.preprocess(frame, geometry)), _LARGEST)
 
         jpeg = await to_thread.run_sync(render, limiter=self._encoder)
         return Response(jpeg, media_type="image/jpeg")
@@ -156,7 +157,7 @@ class _Page:
             raise HTTPException(409, f"{camera.name} is {camera.state}, so it has no view to add")
         box = camera.plan.config.regions.get(asked.region, asked).box
         frame = _frame_of(camera, asked.region, box)
-        jpeg = await to_thread.run_sync(small_jpeg, frame, _LONGEST_SIDE, 92, limiter=self._encoder)
+        jpeg = await to_thread.run_sync(small_jpeg, frame, _LARGEST, 92, limiter=self._encoder)
         example = await to_thread.run_sync(self._shelf.add, asked, box, label, jpeg)
         return json_reply({"id": example}, 201)
 

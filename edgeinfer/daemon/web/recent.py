@@ -1,23 +1,21 @@
 """The latest events, each with a small snapshot. They are kept in memory only."""
 
 import asyncio
-import io
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from PIL import Image
-
 from edgeinfer.daemon.runners import News
 from edgeinfer.daemon.site import Site
+from edgeinfer.daemon.web.previews import small_jpeg
 from edgeinfer.errors import InputError
 from edgeinfer.sinks.records import record
 from edgeinfer.steps.events import Event
 from edgeinfer.vision import Frame
 
 KEPT = 48
-_SNAPSHOT_SIDE = 280
+_SNAPSHOT_SIZE = 280, 280
 _MOST_WAITING = 16  # frames held for the encoder; in a greater flood, events go without
 
 
@@ -56,14 +54,4 @@ class RecentEvents:
     async def _illustrate(self, entry: _Entry, frame: Frame) -> None:
         async with self._encoder:
             with suppress(InputError):
-                entry.snapshot = await asyncio.to_thread(small_jpeg, frame, _SNAPSHOT_SIDE)
-
-
-def small_jpeg(frame: Frame, longest_side: int, quality: int = 80) -> bytes:
-    """The frame's box, shrunk if need be."""
-    left, top, right, bottom = frame.bounds
-    width, height = right - left, bottom - top
-    scale = min(1, longest_side / max(width, height))
-    pixels = frame.view((max(1, round(width * scale)), max(1, round(height * scale))))
-    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=quality)
-    return file.getvalue()
+                entry.snapshot = await asyncio.to_thread(small_jpeg, frame, _SNAPSHOT_SIZE)
