@@ -103,8 +103,7 @@ def test_from_signing_in_to_a_taught_region(page, tmp_path):
 
         expect(page.locator("#health")).to_have_text("Reconnecting")
         camera.show(CAT)
-        daemon._command[daemon._command.index("--port") + 1] = str(port)  # where the page looks
-        with daemon:
+        with Daemon(tmp_path, config, port=port):  # where the page looks
             expect(best(page)).to_have_text(MARKUP)
             expect(page.locator("#events")).to_contain_text(MARKUP)
             expect(page.locator("#boxes")).to_contain_text(f"{REGION}: {MARKUP}")
