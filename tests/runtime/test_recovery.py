@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from edgeinfer.runtime.devices import CPU
 
 import edgeinfer as ei
 from edgeinfer.runtime import session, supervisor
+from edgeinfer.runtime.devices import CPU
 
 REMOVED = "[ONNXRuntimeError] : 1 : FAIL : DmlExecutionProvider 887A0005 The GPU was suspended"
 FEEDS = {"image": np.ones((1, 3, 8, 8), np.float32)}
