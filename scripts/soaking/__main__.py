@@ -3,6 +3,7 @@
 import argparse
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -61,6 +62,7 @@ def main():
     options = parser.parse_args()
     if not options.minutes > 0:
         parser.error("--minutes must be above 0")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"seed {options.seed}; the daemon's log is in {folder}, which a pass removes", flush=True)
     with Rig(folder) as rig:
