@@ -9,7 +9,7 @@ from pathlib import Path
 from pyarrow import ArrowException, fs
 
 from edgeinfer.errors import ConfigError, InputError
-from edgeinfer.sources.files import find_media, frames_of, is_image_name
+from edgeinfer.sources.files import find_media, frames_of, is_hidden, is_image_name
 from edgeinfer.vision import Frame, formats
 
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9]+://)(?:[^/:]*:[^?@]*@)?(?P<path>[^?]*)", re.I)
@@ -65,7 +65,8 @@ class InStorage:
             return [""]
         entries = self.system.get_file_info(fs.FileSelector(self.root, recursive=True))
         below = (one.path.removeprefix(self.root).strip("/") for one in entries if one.is_file)
-        images = (path for path in below if is_image_name(path) and "/." not in f"/{path}")
+        visible = (path for path in below if not any(map(is_hidden, path.split("/"))))
+        images = filter(is_image_name, visible)
         return sorted(images, key=lambda path: path.split("/")) or [""]
 
     def frames(self, path: str) -> list[Frame]:

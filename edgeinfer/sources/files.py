@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from edgeinfer.errors import InputError
 from edgeinfer.sources.extras import require
@@ -19,6 +20,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".mjpg", ".mjpeg"}
     | {".h264", ".264", ".h265", ".265", ".hevc"}
 )
+# Thumbnails and deleted pictures, which Windows, macOS archives and NAS boxes keep out of sight.
+_SYSTEM_FOLDERS = {"$recycle.bin", "__macosx", "@eadir", "#recycle", "@recycle", "#snapshot"}
 
 
 def files(*inputs: str | os.PathLike[str], fps: float | None = None) -> Stream[Frame]:
@@ -79,15 +82,22 @@ def _find(name: str, suffixes: frozenset[str]) -> Iterator[str]:
     else:
         seen: set[tuple[int, int]] = set()
         for match in sorted(glob.iglob(os.path.expanduser(name), recursive=True)):
+            matched = set(Path(match).parts) - set(Path(name).parts)  # by a wildcard
+            if _is_special(match) or not _SYSTEM_FOLDERS.isdisjoint(map(str.lower, matched)):
+                continue
             if not os.path.isdir(match):
-                if _suffix(match) in suffixes and not os.path.basename(match).startswith("."):
+                if _suffix(match) in suffixes and not is_hidden(os.path.basename(match)):
                     yield match
             elif "**" not in name:  # which matches the files inside as well
                 yield from _walk(match, seen)
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
+
+
 def is_image_name(path: str) -> bool:
-    return not os.path.basename(path).startswith(".") and _suffix(path) in IMAGE_SUFFIXES
+    return not is_hidden(os.path.basename(path)) and _suffix(path) in IMAGE_SUFFIXES
 
 
 def _suffix(path: str) -> str:
@@ -108,10 +118,15 @@ def _walk(folder: str, seen: set[tuple[int, int]]) -> Iterator[str]:
         return
     for name, is_folder in listing:
         path = os.path.join(folder, name)
-        if is_folder and not name.startswith("."):
+        if is_folder and not is_hidden(name):
             yield from _walk(path, seen)
-        elif not is_folder and is_image_name(name):
+        elif not is_folder and is_image_name(name) and not _is_special(path):
             yield path
+
+
+def _is_special(path: str) -> bool:
+    """Reading a pipe or a device could wait for ever."""
+    return not os.path.isfile(path) and not os.path.isdir(path) and os.path.exists(path)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

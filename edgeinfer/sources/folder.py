@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.sources.extras import require
-from edgeinfer.sources.files import find_images, is_image_name
+from edgeinfer.sources.files import find_images, is_hidden, is_image_name
 from edgeinfer.sources.live import FIRST_RETRY, State
 from edgeinfer.steps.events import Status
 from edgeinfer.stream import Stream, stopping
@@ -61,7 +61,7 @@ def _watch(folder: str, timeout: float) -> Iterator[Frame | Status]:
                         inbox.notice_all(folder, added=False)
                     for change, changed in changes:
                         parts = Path(changed).relative_to(root).parts
-                        if parts and not any(part.startswith(".") for part in parts):
+                        if parts and not any(map(is_hidden, parts)):
                             path = os.path.join(folder, *parts)  # noqa: PTH118 - as it was spelt
                             inbox.notice(path, added=change is Change.added)
                     yield from inbox.whole_files()

@@ -13,7 +13,7 @@ from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.models.prepare import StrPath
 from edgeinfer.runtime.cores import usable_cores
-from edgeinfer.sources.files import find_images
+from edgeinfer.sources.files import find_images, is_hidden
 from edgeinfer.stream import Stream
 from edgeinfer.vision import Box, Frame
 
@@ -66,7 +66,7 @@ def _subfolders(folder: Path) -> dict[str, list[str]]:
     if not folder.is_dir():
         raise ConfigError(f"{folder}: no such folder")
     names = sorted(path.name for path in folder.iterdir() if path.is_dir())
-    return {name: list(find_images(str(folder / name))) for name in names if name[0] != "."}
+    return {name: list(find_images(str(folder / name))) for name in names if not is_hidden(name)}
 
 
 def read_examples(

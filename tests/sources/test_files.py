@@ -29,6 +29,21 @@ def test_patterns_and_literal_names():
     assert sources("a/z/[1].jpeg", Path("notes")) == ["a/z/[1].jpeg", "notes"]
 
 
+@pytest.mark.parametrize("folder", ["@eaDir", "$RECYCLE.BIN", "#recycle"])
+def test_thumbnails_and_deleted_pictures_count_only_when_named(folder):
+    Path("a", folder).mkdir()
+    Path("a", folder, "c.jpg").touch()
+    assert sources("a") == sources("a/*") == sources("a/**") == ["a/z/[1].jpeg", "a/é.png"]
+    assert sources(f"a/{folder}") == sources(f"a/{folder}/*") == [f"a/{folder}/c.jpg"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_passed_over_but_a_dead_link_is_not():
+    os.mkfifo("a/z/pipe.jpg")
+    Path("a/z/dead.jpg").symlink_to("nothing")
+    assert sources("a/z") == sources("a/z/*") == ["a/z/[1].jpeg", "a/z/dead.jpg"]
+
+
 def test_links_are_followed_and_loops_end():
     Path("a/z/up").symlink_to("..")
     Path("a/z/self").symlink_to("self")
