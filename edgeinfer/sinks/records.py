@@ -3,6 +3,7 @@
 import csv as csv_module
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -17,6 +18,9 @@ from edgeinfer.vision import Prediction
 
 Result: TypeAlias = Prediction | Event | Status | InputError
 Target: TypeAlias = str | os.PathLike[str] | TextIO | None
+
+# Much of the world's spreadsheets cut cells at semicolons, quoted or not.
+_FORMULA = re.compile(r'(?:\A(?=\s*[=+@-])|(?<=[;\t\n])(?=[ "]*[=+@-]))')
 
 
 def record(result: Result) -> dict[str, Any]:
@@ -85,9 +89,10 @@ def _opened(target: Target) -> AbstractContextManager[TextIO]:
 
 def _inert(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\r", "\\r")  # which the writer leaves unquoted, to end the row
+    return _FORMULA.sub("'", text)
 
 
 def _iso_time(seconds: float) -> str:

@@ -43,8 +43,17 @@ def test_a_second_run_adds_rows_under_the_one_header(tmp_path):
     assert rows == [('a, "b"\nc', "0.25", "")] * 2
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1"])
 def test_text_stays_text_in_a_spreadsheet(tmp_path, text):
     ei.Stream([prediction(text, ("x", text))]).tap(ei.csv(tmp_path / "out")).run()
     [row] = read_csv(tmp_path / "out")
     assert row["source"] == row["label"] == f"'{text}"
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("text", ["a;=1", "a\t=1", "a\r=1", "a\n=1", 'a;"=1', ";=1", "\t=1"])
+def test_no_separator_frees_a_formula(tmp_path, text, separator):
+    ei.Stream([prediction(text, ("x", text))]).tap(ei.csv(tmp_path / "out")).run()
+    with (tmp_path / "out").open(newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert not any(cell.startswith("=") for cell in cells)
