@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from edgeinfer.cli import SOME_FAILED
 from edgeinfer.cli.terminal import say
 from edgeinfer.daemon import systemd
+from edgeinfer.daemon.config import ServerConfig
 from edgeinfer.daemon.starter import config_text, probe_all
 from edgeinfer.errors import ConfigError
 
@@ -41,6 +42,8 @@ def init(
         say(str(probe))
     print(f"Wrote {', '.join(path.name for path in texts)}. To try it, and then to run it at boot:")
     print(f"  edgeinfer serve {shlex.quote(str(config))}")
+    state = shlex.quote(str(ServerConfig().state))
+    print(f"  sudo cp -aT {state} /var/lib/edgeinfer  # once it is stopped: what you taught")
     print(f"  sudo cp {shlex.quote(str(unit))} /etc/systemd/system/")
     print("  sudo systemctl enable --now edgeinfer")
     return 0 if all(probe.size for probe in probes) else SOME_FAILED

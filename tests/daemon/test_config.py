@@ -137,6 +137,7 @@ def test_init_probes_and_keeps_passwords_out_of_the_config(cli, tmp_path):
         "camera3: offline: no such path (404)",
     ]
     assert "hunter2" not in (folder / "edgeinfer.toml").read_text() + result.out
+    assert f"cp -aT {Config().server.state} /var/lib/edgeinfer" in result.out
     assert (folder / "camera2.secret").stat().st_mode & 0o077 == 0
     assert read_config(folder / "edgeinfer.toml").cameras["camera2"].source == login
 
