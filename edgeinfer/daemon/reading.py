@@ -16,6 +16,7 @@ from edgeinfer.daemon.config import LOCATION, SECRET, Config, Secret, Table
 from edgeinfer.errors import ConfigError, EdgeInferError
 
 LARGEST_CONFIG = 1 << 20
+MOST_DOTS = 256  # the parser's time and memory grow with the square of a dotted key's length
 
 
 class MistakesError(ConfigError):
@@ -48,13 +49,21 @@ class Mistakes:
 
 def read_config(path: Path) -> Config:
     try:
-        if path.stat().st_size > LARGEST_CONFIG:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_CONFIG + 1)
+        if len(text) > LARGEST_CONFIG:
             raise ConfigError(f"{path}: a config may have up to 1 MiB")
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
+            raise ConfigError(f"{path}: a line may have up to {MOST_DOTS} dots")
+        document = tomllib.loads(text)
+    except ConfigError:
+        raise
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not TOML in UTF-8: {error}") from None
+        is_escape = re.search("hex value|Unescaped", str(error))
+        hint = "; put a Windows path in 'single quotes'" if is_escape else ""
+        raise ConfigError(f"{path}: not TOML in UTF-8: {error}{hint}") from None
     reader = _Reader(path.absolute().parent)
     config: Config = reader.read(document, Config, "")
     reader.mistakes.raise_any()
@@ -106,13 +115,18 @@ class _Reader:
         if SECRET in marks and isinstance(value, dict):
             value = secret.reveal() if (secret := self.read(value, Secret, key)) else ""
         if kind is Path:
-            return self._folder / Path(msgspec.convert(value, str)).expanduser()
+            return self._path(msgspec.convert(value, str))
         value = msgspec.convert(value, kind)
         if LOCATION in marks and isinstance(value, str) and value:
-            path = self._folder / expanduser(value)
+            path = self._path(value)
             if exists(path) or value.lower().endswith(".onnx"):
                 return str(path)
         return value
+
+    def _path(self, text: str) -> Path:
+        if re.search(r"[\x00-\x1f]", text):  # as in "C:\temp\new.onnx"
+            raise ConfigError("has a control character; put a Windows path in 'single quotes'")
+        return self._folder / expanduser(text)
 
 
 def _expect(value: object, kind: type, words: str) -> Any:
