@@ -58,7 +58,14 @@ def _lines(text: str) -> list[str]:
     for number, line in enumerate(lines, 1):
         if not line.strip():
             raise ModelError(f"line {number} is blank: remove it, or name that class")
-    return lines
+    return list(map(_unquoted, lines))
+
+
+def _unquoted(line: str) -> str:
+    """A spreadsheet quotes a cell that holds a separator or a quote."""
+    inside = line.strip()[1:-1]
+    is_cell = line.strip() == f'"{inside}"' and '"' not in inside.replace('""', "")
+    return inside.replace('""', '"') if is_cell and re.search('[,;"]', inside) else line
 
 
 def _in_class_order(mapping: Mapping[object, object]) -> list[object]:

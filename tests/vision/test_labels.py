@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from edgeinfer.errors import ModelError
 from edgeinfer.vision import labels, labels_from, read_labels
@@ -28,6 +30,13 @@ def read(tmp_path):
 )
 def test_every_form_gives_the_same_labels(read, content):
     assert read(content) == ("tench, Tinca tinca", "café au lait")
+
+
+def test_a_column_saved_from_a_spreadsheet(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(
+        b'"tench, Tinca"\r\n"12"" disc"\r\n"a", "b"\r\n"c"\r\n'
+    )
+    assert read_labels(path) == ("tench, Tinca", '12" disc', '"a", "b"', '"c"')
 
 
 def test_odd_labels_stay_whole(read):
@@ -72,3 +81,17 @@ def test_classes_are_ordered_by_number():
     names = tuple("abcdefghijkl")
     assert labels_from(dict(reversed(list(enumerate(names))))) == names
     assert labels_from(dict(sorted((str(i), name) for i, name in enumerate(names)))) == names
+
+
+PIECES = [*'[]{}",: \t\r\n\ufeff\x00\x85\u2028é0', "id2label", '"0"', '"a"', "\\ud800", "n01440764"]
+
+
+@given(st.binary() | st.lists(st.sampled_from(PIECES)).map(lambda parts: "".join(parts).encode()))
+def test_any_file_gives_labels_or_one_line(tmp_path_factory, content):
+    (path := tmp_path_factory.getbasetemp() / "any.txt").write_bytes(content)
+    try:
+        lines = read_labels(path)
+    except ModelError as error:
+        lines = [str(error)]
+    assert lines
+    assert all(line.strip() and "\n" not in line and line.encode() for line in lines)
