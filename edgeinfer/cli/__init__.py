@@ -43,7 +43,8 @@ for order, command in enumerate(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # any file name or label can be printed
-        sys.stdout.reconfigure(errors="backslashreplace")
+        encoding = None if sys.stdout.isatty() else "utf-8"  # Windows would write its code page
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         sys.exit(app(arguments, exit_on_error=False, print_error=False))
     except BrokenPipeError:  # the reader has all it wants; Python must not flush to it again

@@ -86,6 +86,13 @@ def test_standard_input(color_model, colors):
     assert done.stdout.split() == [b"blue|red|green"]
 
 
+def test_redirected_output_is_utf_8_under_any_code_page(color_model, colors, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    image = (colors / "blue.png").rename(colors / "é門.png")
+    command = [*EDGEINFER, "classify", image, "-m", color_model, "--format", "csv"]
+    assert image.name.encode() in subprocess.run(command, capture_output=True).stdout
+
+
 def test_a_closed_pipe_ends_the_run_quietly(color_model, colors):
     command = [*EDGEINFER, "classify", *[colors] * 2000, "-m", color_model]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
