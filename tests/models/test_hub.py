@@ -61,7 +61,12 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.do_HEAD()
-        self.wfile.write(FILES.get(self.path, b""))
+        content = FILES.get(self.path, b"")
+        if content is WEIGHTS and self.server.cuts:
+            self.wfile.write(content[: len(content) // 2])
+            self.server.cuts.pop()()
+        else:
+            self.wfile.write(content)
 
     def log_message(self, *_):
         pass
@@ -70,13 +75,13 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.agents = []
+        server.agents, server.cuts = [], []  # each cut is called halfway through a download
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
 
-def load(home, address, *names):
+def start(home, address, *names):
     """A new process each time, since the hub client reads its settings on import."""
     settings = {
         "EDGEINFER_CACHE": str(home / "cache"),
@@ -87,9 +92,15 @@ def load(home, address, *names):
     }
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     command = [sys.executable, "-c", PROGRAM, *names]
-    done = subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines(), done.stderr
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=inherited | settings, text=True, **pipes)
+
+
+def load(home, address, *names):
+    process = start(home, address, *names)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out.splitlines(), err
 
 
 def test_downloads_once_then_needs_no_network_even_after_a_move(hub, tmp_path):
@@ -112,6 +123,19 @@ def test_a_damaged_build_and_a_damaged_download_heal(hub, tmp_path):
         [file] = tmp_path.rglob(pattern)
         file.write_bytes(file.read_bytes()[:100])
     assert load(tmp_path, hub.server_address, "our/gate")[0][0] == "open shut"
+
+
+def test_a_run_that_is_killed_in_its_download_leaves_no_bad_cache(hub, tmp_path):
+    with start(tmp_path, hub.server_address, "our/gate") as process:
+        hub.cuts.append(process.kill)
+        assert process.communicate()[0] == ""
+    assert load(tmp_path, hub.server_address, "our/gate")[0][0] == "open shut"
+
+
+def test_two_first_runs_at_once(hub, tmp_path):
+    both = [start(tmp_path, hub.server_address, "our/gate") for _ in range(2)]
+    assert [process.communicate()[0].splitlines()[0] for process in both] == ["open shut"] * 2
+    assert load(tmp_path, hub.server_address, "our/gate") == (["open shut", ""], "")
 
 
 def test_names_that_cannot_be_used(hub, tmp_path):
