@@ -13,11 +13,15 @@ NEWEST_IR_VERSION = 10
 _LARGEST_FILE = 2**31 - 1  # protobuf's limit
 
 
+def check_size(path: Path) -> None:
+    if path.stat().st_size > _LARGEST_FILE:
+        raise ModelError(f"{path}: not an ONNX model: it is larger than 2 GB")
+
+
 def read_structure(path: Path) -> onnx.ModelProto:
     """The model, with any external data left where it is."""
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise ModelError(f"{path}: not an ONNX model: it is larger than 2 GB")
+        check_size(path)
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror}") from error

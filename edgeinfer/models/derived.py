@@ -71,9 +71,10 @@ class ModelFile:
         return target
 
     def _inspect(self) -> Receipt:
-        from edgeinfer.graph.files import external_files, read_model, read_structure
+        from edgeinfer.graph.files import check_size, external_files, read_model, read_structure
         from edgeinfer.graph.inspection import signature_of
 
+        check_size(self.path)  # before the time that hashing takes
         # Fingerprints come before the reading, so that a change made meanwhile voids the receipt.
         files = [Fingerprint.of(self.path.absolute(), self._folder)]
         for data in external_files(read_structure(self.path), self.path):
