@@ -17,6 +17,7 @@ from edgeinfer.runtime.options import Setup
 from edgeinfer.runtime.saturation import int8_saturates
 from edgeinfer.runtime.tensors import Shape
 
+MOST_KEPT = 32  # each retrained model would otherwise add one for ever
 _FORMAT = 1
 _EXTERNAL_DATA = b"\n\x08location"  # the key, as protobuf writes it
 
@@ -41,6 +42,10 @@ class Compiled:
     def writable_folder(self) -> Path | None:
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.touch()  # marks it as used
+            used_last = sorted(self.folder.parent.iterdir(), key=os.path.getmtime, reverse=True)
+            for folder in used_last[MOST_KEPT:]:
+                shutil.rmtree(folder, ignore_errors=True)
         return self.folder if os.access(self.folder, os.W_OK) else None
 
     def verdict(self) -> Verdict | None:

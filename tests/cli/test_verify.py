@@ -129,7 +129,10 @@ def test_the_simple_models_of_onnx(cli, case):
     except ei.ModelError as error:
         pytest.skip(f"ONNX Runtime cannot load it: {error}")
     plain = all(x.dtype is not None for x in (predictor.inputs | predictor.outputs).values())
-    assert cli("verify", case).code == (0 if plain else 2)
+    result = cli("verify", case)
+    if "en_US.UTF-8" in result.err:  # older runtimes look for it only at the first run
+        pytest.skip("ONNX Runtime cannot run it without the en_US.UTF-8 locale")
+    assert result.code == (0 if plain else 2)
 
 
 def test_a_wrong_or_broken_test_folder(cli, tmp_path):

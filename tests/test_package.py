@@ -1,0 +1,58 @@
+"""What holds for the package as a whole."""
+
+import subprocess
+import sys
+
+import pytest
+
+import edgeinfer as ei
+
+OFFLINE = """
+import sys
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        print("NETWORK", event, arguments, flush=True)
+        raise OSError("no network")
+
+sys.addaudithook(refuse)
+from edgeinfer.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize("command", ["demo", "inspect", "export m.onnx", "serve --check"])
+def test_with_the_model_cached_no_command_uses_the_network(default_classifier, tmp_path, command):
+    arguments = [sys.executable, "-c", OFFLINE, *command.split()]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "NETWORK" in done.stdout) == (0, False), done.stderr
+
+
+def test_every_public_name_loads_without_extras_or_posix_modules():
+    absent = ["av", "paho", "watchfiles", "starlette", "ray", "fcntl", "grp", "pwd", "resource"]
+    program = f"import sys; sys.modules.update(dict.fromkeys({absent})); from edgeinfer import *"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert {"Classifier", "camera", "mqtt", "teach", "tune"} <= set(ei.__all__)
+
+
+TYPED = """
+from typing import assert_type
+import edgeinfer as ei
+
+async def size(label: str) -> int:
+    return len(label)
+
+predictions = ei.camera(0).pipe(ei.gate).pipe(ei.classify).pipe(ei.smooth, half_life=1)
+assert_type(predictions, ei.Stream[ei.Prediction])
+events = predictions.pipe(ei.changes).tap(ei.mqtt("mqtt://broker"))
+assert_type(events.map(lambda event: event.label).map(size).batch(2), ei.Stream[list[int]])
+events.map(size)  # type: ignore[arg-type]
+"""
+
+
+def test_streams_are_typed_end_to_end(tmp_path):
+    (tmp_path / "usage.py").write_text(TYPED)
+    command = [sys.executable, "-m", "mypy", "--strict", tmp_path / "usage.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
