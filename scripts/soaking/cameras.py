@@ -20,10 +20,18 @@ def jpeg(color, size=SIZES[0]):
     return file.getvalue()
 
 
-def damaged(data):
-    """Cut short, or with noise from some point on. The framing at its start is kept."""
-    kept = random.randrange(6, len(data))
+def damaged(data, intact=2):
+    """Cut short, or with noise from some point on."""
+    kept = random.randrange(intact, len(data))
     return data[:kept] + random.choice([b"", random.randbytes(len(data) - kept)])
+
+
+def damaged_h264(packet):
+    """Spares the units' headers: mediamtx would repeat for ever what looks like a parameter set."""
+    last = 0
+    while (end := last + 4 + int.from_bytes(packet[last : last + 4])) < len(packet):
+        last = end
+    return damaged(packet, last + 6)
 
 
 class MjpegCamera(LoopbackCamera):
@@ -76,7 +84,7 @@ class RtspCamera:
         self._publisher.stalled = False
 
     def damage(self, is_on):
-        self._publisher.damage = damaged if is_on else None
+        self._publisher.damage = damaged_h264 if is_on else None
 
     def resize(self, size):
         """With a restart, as when a camera's settings are saved."""
