@@ -17,8 +17,8 @@ from edgeinfer.vision.specs import Interpolation
 
 Pixels = NDArray[np.uint8]
 
-# A JPEG keeps twice the wanted size along one side. Less is soft enough to change 2% of answers.
-_DRAFT_GAP = 2
+# Scaled decoding is a little soft, and flips some near ties. Half scale saves too little for that.
+_SHRINKS = (8, 4)
 
 
 class Picture(Protocol):
@@ -92,9 +92,8 @@ class EncodedPicture:
         full_size = self.size
         shrink = 1
         if self._jpeg and interpolation != "nearest":  # scaling averages, and nearest must not
-            ratios = (box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1]
-            spare = min(*ratios, max(ratios) / _DRAFT_GAP)
-            shrink = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
+            spare = min((box[2] - box[0]) / size[0], (box[3] - box[1]) / size[1])
+            shrink = next((factor for factor in _SHRINKS if factor <= spare), 1)
         if shrink not in self._decoded:
             with self._lock, formats.blame(self._source):
                 if shrink not in self._decoded:

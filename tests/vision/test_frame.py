@@ -109,9 +109,9 @@ def test_box_pixels_and_view(scene, gap):
 def test_the_decode_stage_does_all_the_decoding(scene, encode, decodes):
     geometry = Geometry(224, 224, crop_pct=0.875)
     frame = decode(encode(scene(1920, 1080)), geometry)
-    assert decodes == [(960, 540)]
+    assert decodes == [(480, 270)]
     before = preprocess(frame, geometry)
-    assert decodes == [(960, 540)]
+    assert decodes == [(480, 270)]
     assert frame.pixels.shape == (1080, 1920, 3)
     assert (preprocess(frame, geometry) == before).all()
 
@@ -121,5 +121,5 @@ def test_regions_on_threads_share_one_decode(scene, encode, decodes):
     regions = [replace(frame, box=Box(i / 16, 0, i / 16 + 0.5, 0.5)) for i in range(8)]
     with ThreadPoolExecutor(8) as pool:
         views = list(pool.map(lambda region: region.view((128, 128)).tobytes(), regions))
-    assert decodes == [(960, 540)]
+    assert decodes == [(480, 270)]
     assert len(set(views)) == 8
