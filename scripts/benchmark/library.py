@@ -10,9 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
-import peers
 import psutil
-from spdl.pipeline import PipelineBuilder
 
 import edgeinfer as ei
 from benchmark.throughput import EDGEINFER, plain_model, spread
@@ -64,6 +62,8 @@ def interfaces(model: str, paths: list[str], rounds: int, scratch: Path) -> Rows
 
 
 def engine(model: str, paths: list[str], rounds: int, scratch: Path) -> Rows:
+    from spdl.pipeline import PipelineBuilder
+
     count = 2000
 
     def same(item: int) -> int:
@@ -89,6 +89,8 @@ def lone(model: str, paths: list[str], rounds: int, scratch: Path) -> Rows:
 
 
 def _lone(model: str, paths: list[str], count: int, scratch: Path) -> dict[str, list[float]]:
+    import peers
+
     classifier = ei.Classifier(model)
     top1 = peers.onnxruntime_top1(str(plain_model(model, scratch)))
     crop = classifier.spec.geometry.crop_pct
