@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from PIL import Image
 
 from edgeinfer.testing import LoopbackCamera
-from tests.servers import MediaMtx, Publisher, write_video
+from tests.servers import MediaMtx, Publisher, free_port, write_video
 
 COLORS = ("red", "blue")
 SIZES = ((160, 120), (320, 180), (96, 128))
@@ -37,7 +37,7 @@ def damaged_h264(packet):
 class MjpegCamera(LoopbackCamera):
     def __init__(self):
         self.size = SIZES[0]
-        super().__init__(jpeg(COLORS[0]), fps=FPS)
+        super().__init__(jpeg(COLORS[0]), fps=FPS, port=free_port())
         self.damage(False)
 
     def damage(self, is_on):
@@ -64,7 +64,8 @@ class RtspCamera:
             for size in SIZES
         }
         self.size, server = SIZES[0], MediaMtx()
-        self.url, self.start, self.stop = server.url(), server.start, server.stop
+        self.url, self.port = server.url(), server.port
+        self.start, self.stop = server.start, server.stop
         self._server, self._publisher = server, Publisher(self.url, self._videos[self.size])
 
     def __enter__(self):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.broker import Broker
+from tests.servers import free_port
 
 
 class Mosquitto(Broker):
@@ -35,11 +36,11 @@ class Mosquitto(Broker):
 class Webhook:
     def __init__(self):
         self.records, self.answering = [], threading.Event()
-        self.server, self._port = None, 0
+        self.server, self.port = None, free_port()
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self._port}/hook"
+        return f"http://127.0.0.1:{self.port}/hook"
 
     def __enter__(self):
         self.resume()
@@ -50,14 +51,15 @@ class Webhook:
         self.stop()
 
     def start(self):
-        self.server = ThreadingHTTPServer(("127.0.0.1", self._port), _Handler)
-        self.server.hook, self._port = self, self.server.server_port
+        self.server = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
+        self.server.hook = self
         threading.Thread(target=self.server.serve_forever, args=[0.1], daemon=True).start()
 
     def stop(self):
         server, self.server = self.server, None
-        server.shutdown()
-        server.server_close()
+        if server:
+            server.shutdown()
+            server.server_close()
 
     def stall(self):
         self.answering.clear()

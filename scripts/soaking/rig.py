@@ -1,6 +1,7 @@
 """The daemon with its cameras, receivers and clients, all on loopback."""
 
 import array
+import socket
 from contextlib import ExitStack
 
 from soaking.cameras import MjpegCamera, RtspCamera
@@ -43,6 +44,7 @@ class Rig:
     def __enter__(self):
         with ExitStack() as self._running:
             for part in self.parts.values():
+                self._running.enter_context(_reserve(part.port))
                 self._running.enter_context(part)
             for model in ("isolated", "spare"):
                 save_classifier(self.folder / f"{model}.onnx")
@@ -76,3 +78,11 @@ class Rig:
     def set_clock(self, seconds_ahead):
         with (self.folder / "clock").open("r+b") as file:
             array.array("q", [seconds_ahead]).tofile(file)
+
+
+def _reserve(port):
+    """Bound but not listening, so that no other program gets the port while its server is down."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", port))
+    return holder
