@@ -49,7 +49,7 @@ def bench(
         raise SystemExit(f"no workload {unknown.pop()!r}: choose from {', '.join(known)}")
     data = os.environ.get("EDGEINFER_TEST_DATA")
     photos = photos or (Path(data, "photos") if data else PHOTOS)
-    tables: dict[tuple[str, ...], list[list[str]]] = {}
+    charted: list[list[str]] = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for name in workloads or known:
@@ -70,13 +70,12 @@ def bench(
                     throughput.compare(name, model, photos, rounds, scratch, other),
                 )
             try:
-                tables[kind.HEADERS] = [*tables.get(kind.HEADERS, ()), *rows]
+                show_table(table := list(rows), kind.HEADERS)  # now, in case a later one fails
+                charted += table if kind is throughput else []
             except SkipTest as reason:
                 say(f"skipped: {reason}")
-    for headers, table in tables.items():
-        show_table(table, headers)
     if draw:
-        draw.write_text(chart.bars(tables.get(throughput.HEADERS, [])))
+        draw.write_text(chart.bars(charted))
 
 
 cyclopts.run(bench)
