@@ -128,14 +128,14 @@ def write_video(
     }
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, Fraction(fps), options.get(codec))
-        stream.width, stream.height = first.size
+        stream.codec_context.width, stream.codec_context.height = first.size
         for name, value in ({"pix_fmt": "yuv420p"} | settings).items():
             setattr(stream.codec_context, name, value)
         if rotation:
             stream.set_display_rotation(rotation)
         for image in itertools.chain([first], images):
             frame = av.VideoFrame.from_image(image).reformat(
-                format=stream.pix_fmt,
+                format=stream.codec_context.pix_fmt,
                 dst_colorspace="ITU709" if settings.get("colorspace") == 1 else "ITU601",
                 dst_color_range=settings.get("color_range", 1),
             )

@@ -16,6 +16,8 @@ from edgeinfer.vision.formats import MAX_PIXELS, UnusableError, blame
 
 # No playlists and scripts, which would make FFmpeg open other files.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,h264,hevc,mjpeg,jpeg_pipe,dhav"
+# A title need not be UTF-8. PyAV 19 allows for that by itself, but needs Python 3.12.
+_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _LEEWAY = 0.5  # seconds by which a whole video may end before its stated duration
 _JOINT = 1.0  # seconds. Where time runs back by more, two recordings were joined
 
@@ -23,7 +25,7 @@ _JOINT = 1.0  # seconds. Where time runs back by more, two recordings were joine
 def open_video(path: str) -> InputContainer:
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
     try:
-        return av.open(f"file:{path}", container_options=options, metadata_errors="ignore")
+        return av.open(f"file:{path}", container_options=options, **_LENIENT)
     except (av.InvalidDataError, av.ArgumentError, av.EOFError):
         raise UnusableError("is not a video, or is damaged") from None
 

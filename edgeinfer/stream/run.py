@@ -110,13 +110,17 @@ class Run(Generic[T_co]):
         return item
 
     def _unwrap(self, item: Item) -> T_co:
-        item.release()
-        if item.kind is Kind.VALUE:
-            return item.value  # type: ignore[no-any-return]
+        kind, value = item.kind, item.value
+        item.discard()  # idle workers and tracebacks still refer to it, and must not keep a picture
+        if kind is Kind.VALUE:
+            return value  # type: ignore[no-any-return]
         for station in self._stations:
-            if station.crash is item.value:
+            if station.crash is value:
                 station.crash = None
-        raise item.value
+        try:
+            raise value
+        finally:
+            del value
 
     def _raise_unseen(self, leaving_with: BaseException | None) -> None:
         """A stage may crash after the reader has left, most often in its teardown."""

@@ -45,9 +45,10 @@ def blame(source: str) -> Iterator[None]:
     """Turns any failure to read or decode into an `InputError` that names `source`."""
     try:
         yield
-    except (UnusableError, MissingExtraError) as error:
-        raise InputError(source, str(error)) from None
     except Exception as error:  # decoders raise nearly every built-in type on damaged data
+        error.__traceback__ = None  # in a cycle with this frame, it would keep the file's bytes
+        if isinstance(error, UnusableError | MissingExtraError):
+            raise InputError(source, str(error)) from None
         detail = " ".join(str(error).split()) or type(error).__name__
         cause = getattr(error, "strerror", None) or f"cannot be decoded: {detail}"
         raise InputError(source, cause) from error

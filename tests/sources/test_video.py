@@ -120,3 +120,9 @@ def test_as_a_camera_a_bad_file_is_an_error(tmp_path):
     (video := tmp_path / "a.mp4").write_text("no")
     with pytest.raises(ei.InputError, match="not a video"):
         list(ei.camera(video))
+
+
+def test_tags_need_not_be_utf8(ramp):
+    path = ramp()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xff\xfe\xe9f"))
+    assert len(list(ei.files(path).take(2))) == 2

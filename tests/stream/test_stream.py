@@ -1,10 +1,13 @@
 import asyncio
+import gc
 import itertools
 import signal
 import sqlite3
 import subprocess
 import sys
 import threading
+import weakref
+from contextlib import suppress
 
 import pytest
 
@@ -100,6 +103,22 @@ def test_a_failure_goes_to_the_first_matching_catch_and_spares_its_batch():
     )
     assert list(stream) == [[1], ValueError, [2], [3]]
     assert [type(error) for error in caught] == [TypeError]
+
+
+def test_a_failed_value_is_freed_without_the_garbage_collector():
+    class Picture:
+        pass
+
+    pictures = [Picture()]
+    picture = weakref.ref(pictures[0])
+    gc.disable()
+    try:
+        stream = Stream([1]).map(lambda _: pictures.pop()).map(lambda picture: 1 / 0)
+        with stream.open() as run, suppress(ZeroDivisionError):
+            next(run)
+        assert picture() is None
+    finally:
+        gc.enable()
 
 
 def test_a_bare_catch_logs_and_skips(caplog):
