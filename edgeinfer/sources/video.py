@@ -25,9 +25,10 @@ _JOINT = 1.0  # seconds. Where time runs back by more, two recordings were joine
 def open_video(path: str) -> InputContainer:
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS}
     try:
-        return av.open(f"file:{path}", container_options=options, **_LENIENT)
+        video: InputContainer = av.open(f"file:{path}", container_options=options, **_LENIENT)
     except (av.InvalidDataError, av.ArgumentError, av.EOFError):
         raise UnusableError("is not a video, or is damaged") from None
+    return video
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:

@@ -237,8 +237,8 @@ class Stream(Generic[T_co]):
 def merge(*streams: Stream[T]) -> Stream[T]:
     """The values of all `streams` as they come. When the rest is slow, the streams take turns."""
     nodes = tuple(stream._node for stream in streams)
-    if not nodes:
-        return Stream(())
+    if len(streams) < 2:
+        return streams[0] if streams else Stream(())
     return _of(Relay(names=("merge",), on_loop=any(n.on_loop for n in nodes), upstream=nodes))
 
 

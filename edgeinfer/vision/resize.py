@@ -46,7 +46,7 @@ def resize(
 def _whole_edges(box: PixelBox, size: Size, limits: Size) -> tuple[_Edge, ...] | None:
     left, top, right, bottom = box
     across, down = (right - left) / size[0], (bottom - top) / size[1]
-    if not _LEAST_REDUCTION <= min(across, down) <= max(across, down) < 2 * _REDUCING_GAP:
+    if min(across, down) < 1 or not _LEAST_REDUCTION <= max(across, down) < 2 * _REDUCING_GAP:
         return None
     edges = map(_whole_edge, box, (-across, -down, across, down), limits * 2)
     found = tuple(filter(None, edges))
