@@ -41,9 +41,14 @@ def compare(photos: Path, rounds: int, scratch: Path) -> Iterator[list[str]]:
     source = Stills(_RESULTS).make(unseen, scratch / "stills")
 
     models = {_FLOAT: LARGE}
-    for name, small in ("tuned", None), ("tuned with cascade", DEFAULT_MODEL):
+    ways = [("tuned", None, seen), ("tuned with cascade", DEFAULT_MODEL, seen)]
+    if any(_truths(seen)):
+        ways.append(
+            ("tuned with cascade and labels", DEFAULT_MODEL, _filed(seen, scratch / "filed"))
+        )
+    for name, small, images in ways:
         start = time.monotonic()
-        tuned = ei.tune(LARGE, images=seen, output=scratch / f"{name}.onnx", cascade=small)
+        tuned = ei.tune(LARGE, images=images, output=scratch / f"{name}.onnx", cascade=small)
         say(f"{name} in {time.monotonic() - start:.0f} s: {tuned.winner.name}")
         models[f"edgeinfer, {name}"] = tuned.path
     commands = {
@@ -82,8 +87,16 @@ def _folder(folder: Path, paths: list[str]) -> Path:
     return folder
 
 
+def _filed(photos: Path, folder: Path) -> Path:
+    """The same photos, each in a subfolder named for its class."""
+    for path in map(Path, find_images(str(photos))):
+        (subfolder := folder / path.stem.partition("_")[2]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, subfolder)
+    return folder
+
+
 def _truths(folder: Path) -> list[set[int]]:
-    """From names such as n01440764_tench.JPEG. Tuning is not told them."""
+    """From names such as n01440764_tench.JPEG."""
     labels = FolderLabels(folder, IMAGENET_LABELS)
     names = (Path(path).stem.partition("_")[2] for path in find_images(str(folder)))
     return [labels.of(str(folder / name / "photo")) for name in names]
