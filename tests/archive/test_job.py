@@ -67,8 +67,9 @@ def test_an_archive_in_s3_gives_parquet(cluster, s3, start, alone, archive, tmp_
 def test_a_killed_worker_loses_and_repeats_nothing(cluster, start, alone, colors, tmp_path):
     for number in range(40):
         shutil.copy(colors / "green.png", colors / f"{number:02}.png")
-    expected = alone("colors")
-    # A pipe in one image's place holds a worker in the middle of its task.
+    images = sorted(colors.iterdir())
+    expected = alone(*images)
+    # A pipe in one image's place holds a worker in its task. A folder walk would pass it over.
     (trap := colors / "21.png").unlink()
     os.mkfifo(trap)
 
@@ -81,7 +82,7 @@ def test_a_killed_worker_loses_and_repeats_nothing(cluster, start, alone, colors
         return None
 
     with trap.open("r+b", buffering=0):
-        job = start("colors", "--ray", cluster.address, "--output", "out", "--format", "jsonl")
+        job = start(*images, "--ray", cluster.address, "--output", "out", "--format", "jsonl")
         worker = wait_for(reader)
         cluster.check_loopback()
         shutil.copy(colors / "green.png", tmp_path / "real.png").replace(trap)
