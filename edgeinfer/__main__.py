@@ -1,17 +1,34 @@
 """The `edgeinfer` program."""
 
+import atexit
 import gc
+import os
+import sys
+import threading
 from typing import NoReturn
 
 
 def run() -> NoReturn:
+    status = 1
+
+    @atexit.register  # the first to be registered is the last to run
+    def leave() -> None:
+        """A thread left in ONNX Runtime, as by a stop while loading, aborts Python's teardown."""
+        if threading.active_count() > 1:
+            sys.stdout.flush()
+            os._exit(status)
+
     # Imports make many objects and no garbage, so the collector is kept off them, even at exit.
     gc.disable()
     from edgeinfer.cli import main, options, report  # noqa: F401
 
     gc.freeze()
     gc.enable()
-    main()
+    try:
+        main()
+    except SystemExit as end:
+        status = end.code if isinstance(end.code, int) else int(end.code is not None)
+        raise
 
 
 if __name__ == "__main__":

@@ -36,6 +36,27 @@ def test_every_public_name_loads_without_extras_or_posix_modules():
     assert {"Classifier", "camera", "mqtt", "teach", "tune"} <= set(ei.__all__)
 
 
+STILL_INFERRING = """
+import threading
+import edgeinfer as ei
+from edgeinfer.__main__ import run
+from edgeinfer.cli.demo import PHOTOS
+
+def infer_for_ever(model):
+    while True:
+        model(PHOTOS / "cat.jpg")
+
+threading.Thread(target=infer_for_ever, args=[ei.Classifier()], daemon=True).start()
+run()
+"""
+
+
+@pytest.mark.parametrize(("command", "status"), [("demo", 0), ("inspect missing.onnx", 2)])
+def test_a_thread_left_in_the_runtime_does_not_spoil_the_exit(default_classifier, command, status):
+    arguments = [sys.executable, "-c", STILL_INFERRING, *command.split()]
+    assert subprocess.run(arguments, capture_output=True).returncode == status
+
+
 TYPED = """
 from typing import assert_type
 import edgeinfer as ei
