@@ -1,8 +1,11 @@
 """Live video through PyAV: RTSP, USB and built-in cameras, and a file played at its own pace."""
 
+import atexit
 import ssl
 import sys
+import threading
 import time
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -34,6 +37,14 @@ _STATUSES: dict[type, int] = {
     av.HTTPNotFoundError: 404,
 }
 _KEY_FRAME_WAIT = 6  # time-outs for which packets may come and give no picture
+_rtsp_readers = weakref.WeakKeyDictionary[threading.Thread, float]()
+
+
+@atexit.register
+def _outwait_readers() -> None:
+    """A stop may leave a thread in FFmpeg, which calls Python back and crashes if that has gone."""
+    for thread, longest_call in list(_rtsp_readers.items()):
+        thread.join(longest_call)
 
 
 def check_hwaccel(kind: str | None) -> None:
@@ -105,6 +116,7 @@ def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -
     }
 
     def connect() -> InputContainer:
+        _rtsp_readers[threading.current_thread()] = 2 * timeout + _READ  # opening waits twice
         _knock(address, timeout, _tls(address, settings) if secure else None)
         # FFmpeg cannot be interrupted, so only a camera that needs a long wait is given one.
         for wait in sorted({min(timeout, LONGEST_CALL), timeout}):
@@ -169,6 +181,7 @@ def _live_packets(connect: Callable[[], InputContainer]) -> Packets:
     try:
         with connect() as container:
             stream = video_stream(container)
+            yield None  # connecting may have used up the time that a stop allows
             while True:
                 try:
                     yield from container.demux(stream)

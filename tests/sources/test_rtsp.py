@@ -3,6 +3,8 @@ import gc
 import itertools
 import socket
 import socketserver
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -119,6 +121,31 @@ def test_a_stop_ends_every_state(server, ramp, follow):
         connecting.stop()
         reading.stop()
         assert not [t for t in threading.enumerate() if t.name.startswith("edgeinfer")]
+
+
+LEAVING_EARLY = """
+import ctypes, gc, sys, time
+import edgeinfer as ei
+
+with ei.camera(sys.argv[1], timeout=3.5).open():
+    time.sleep(1.8)  # into the long wait of the second try
+time.sleep(0.04)
+gc.freeze()  # Python then ends between two of FFmpeg's polls
+libc = ctypes.CDLL(None)
+libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(300_000), None)  # and the process lasts for more
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it slows the exit through the C library")
+def test_a_program_can_end_while_ffmpeg_waits():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"rtsp://127.0.0.1:{server.getsockname()[1]}/"
+        with subprocess.Popen([sys.executable, "-c", LEAVING_EARLY, url]) as program:
+            server.settimeout(60)
+            with server.accept()[0] as knock:  # FFmpeg's own connections get no answer
+                knock.recv(4096)
+                knock.sendall(b"RTSP/1.0 200 OK\r\n\r\n")
+    assert program.returncode == 0
 
 
 @pytest.fixture
