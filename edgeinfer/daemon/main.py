@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from edgeinfer import log
-from edgeinfer.daemon import systemd
+from edgeinfer.daemon import memory, systemd
 from edgeinfer.daemon.config import Config
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.web.server import serve_http
@@ -18,6 +18,7 @@ POLL_SECONDS = 1.0
 
 
 def run_daemon(read: Callable[[], Config], path: Path | None) -> None:
+    memory.share_arenas()
     try:
         anyio.run(_serve, read, path)
     except BaseExceptionGroup as group:
@@ -33,6 +34,7 @@ async def _serve(read: Callable[[], Config], path: Path | None) -> None:
         async with anyio.create_task_group() as chores:
             chores.start_soon(_load_and_reload, site, reload_wanted)
             chores.start_soon(_feed_watchdog, site)
+            chores.start_soon(memory.keep_trimming)
             await site.stopping.wait()
             chores.cancel_scope.cancel()
         systemd.notify("STOPPING=1")
