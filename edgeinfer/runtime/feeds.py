@@ -48,8 +48,7 @@ def check_feeds(
         raise InputError(min(missing), f"is missing: expected {_listed(facts.inputs, carried)}")
     rows = None
     if batch_size is not None:
-        padded, rows = pad_batch({name: feeds[name] for name in facts.inputs}, batch_size)
-        feeds |= padded
+        feeds, rows = pad_batch(feeds, facts.inputs, batch_size)
     for name, tensor in feeds.items():
         check_shape(tensor, infos[name], largest.get(name))
     return feeds, rows

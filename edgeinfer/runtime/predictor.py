@@ -24,7 +24,7 @@ from edgeinfer.runtime.profile import Profile
 from edgeinfer.runtime.sequences import Keys, Resets, Sequences, refuse_padding
 from edgeinfer.runtime.session import Edit, Facts, Plan
 from edgeinfer.runtime.supervisor import LOSSES_BEFORE_FALLBACK, Supervisor, Variant
-from edgeinfer.runtime.tensors import Array, TensorInfo, check_buffer
+from edgeinfer.runtime.tensors import Array, TensorInfo, check_buffer, cut_padding
 
 T = TypeVar("T")
 Outputs: TypeAlias = dict[str, Array]
@@ -64,6 +64,8 @@ class Predictor:
         self.mode = HardwareMode.parse(mode)
         if streams is not None and streams < 1:
             raise ConfigError(f"streams must be at least 1, not {streams}")
+        if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+            raise ConfigError(f"a model is a path or bytes, not a {type(model).__name__}")
         source = Path(model).absolute() if isinstance(model, str | os.PathLike) else bytes(model)
         self.name = name or (str(model) if isinstance(source, Path) else "the model")
         plan = Plan(
@@ -181,8 +183,11 @@ class Predictor:
             else:
                 results = run(variant, names, feeds)
             with tracing.span("read_output", model=self.name):
-                if rows != batch_size:
-                    results = [x[:rows] if x.shape[:1] == (batch_size,) else x for x in results]
+                if rows and batch_size and rows < batch_size:
+                    results = [
+                        cut_padding(x, facts.outputs[name], facts.inputs.values(), batch_size, rows)
+                        for name, x in zip(names, results, strict=True)
+                    ]
                 return dict(zip(names, results, strict=True))
 
     def __call__(self, inputs: Inputs) -> Outputs:

@@ -4,16 +4,19 @@ import json
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from edgeinfer.errors import DeviceLostError, EdgeInferError, InputError
+from edgeinfer.graph.signature import RESET_INPUT, STATE_PREFIX
 from edgeinfer.runtime.devices import Device
 from edgeinfer.runtime.loader import load_session
 from edgeinfer.runtime.providers import is_device_loss, needs_new_process
-from edgeinfer.runtime.tensors import Array, Shape, TensorInfo
+from edgeinfer.runtime.tensors import Array, Shape, TensorInfo, write_into
 
 Edit = Callable[[Any], Any]  # from one onnx.ModelProto to another; hashable and picklable
 
@@ -90,7 +93,11 @@ class LocalSession:
                 self._run_bound(names, feeds, into) if into else self._session.run(names, feeds)
             )
         except Exception as error:
-            raise _explained(error, feeds) from error
+            failure = _explained(error, feeds)
+            if not (into and isinstance(failure, InputError)):
+                raise failure from error
+            # Without the buffers it shows whether they are at fault, and what they should be.
+            return write_into(into, names, self.run(names, feeds, {}))
         return outputs
 
     def end_profiling(self) -> list[dict[str, Any]]:
@@ -106,8 +113,8 @@ class LocalSession:
         self, names: Sequence[str], feeds: Mapping[str, Array], into: Mapping[str, Array]
     ) -> list[Array]:
         binding = self._session.io_binding()
-        contiguous = {name: x if x.flags.c_contiguous else x.copy() for name, x in feeds.items()}
-        for name, tensor in contiguous.items():
+        bound = {name: _apart(tensor, into.values()) for name, tensor in feeds.items()}
+        for name, tensor in bound.items():
             binding.bind_cpu_input(name, tensor)
         for name in names:
             if (buffer := into.get(name)) is None:
@@ -117,6 +124,12 @@ class LocalSession:
         self._session.run_with_iobinding(binding)
         values = zip(names, binding.get_outputs(), strict=True)
         return [into[name] if name in into else value.numpy().copy() for name, value in values]
+
+
+def _apart(tensor: Array, buffers: Iterable[Array]) -> Array:
+    """An input that is fed back from an output's buffer must not be overwritten while in use."""
+    overlaps = any(np.may_share_memory(tensor, buffer) for buffer in buffers)
+    return tensor if tensor.flags.c_contiguous and not overlaps else tensor.copy()
 
 
 def _edited(plan: Plan) -> Path | bytes:
@@ -134,10 +147,12 @@ def _by_name(values: Sequence[Any]) -> dict[str, TensorInfo]:
     return {value.name: TensorInfo.of(value) for value in values}
 
 
-def _explained(error: Exception, feeds: Mapping[str, Array]) -> EdgeInferError:
+def _explained(error: Exception, feeds: Collection[str]) -> EdgeInferError:
     text = " ".join(str(error).split())
     if needs_new_process(error):
         return DeviceLostError(f"{text} (only a new process clears this: use isolate)")
     if is_device_loss(error):
         return DeviceLostError(text)
-    return InputError(", ".join(feeds), f"the model failed on this input: {text}")
+    given = [name for name in feeds if name != RESET_INPUT and not name.startswith(STATE_PREFIX)]
+    hint = " (each sequence of a batch needs a key)" * (RESET_INPUT in feeds)
+    return InputError(", ".join(given), f"the model failed on this input{hint}: {text}")

@@ -2,7 +2,7 @@
 
 import array
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -34,6 +34,11 @@ class TensorInfo:
         element = _NUMPY_NAMES.get(element, element)
         is_plain = element in np.sctypeDict and np.dtype(element).isbuiltin == 1
         return cls(value.name, value.type, np.dtype(element) if is_plain else None, (*value.shape,))
+
+    @property
+    def batch_axis(self) -> int:
+        """The one with "batch" in its name, or else the first."""
+        return next((at for at, size in enumerate(self.shape) if "batch" in str(size).lower()), 0)
 
     def resolved_shape(self, size: int = 1) -> Shape:
         """The shape with every dynamic size set to `size`."""
@@ -74,17 +79,36 @@ def check_shape(tensor: Array, info: TensorInfo, largest: Shape | None) -> None:
         raise InputError(info.name, cause)
 
 
-def pad_batch(feeds: Mapping[str, Array], size: int) -> tuple[dict[str, Array], int]:
-    """The inputs with their first axis brought to `size`, and how many rows are real."""
-    lengths = {name: len(tensor) for name, tensor in feeds.items() if tensor.ndim}
+def pad_batch(
+    feeds: Mapping[str, Array], infos: Mapping[str, TensorInfo], size: int
+) -> tuple[dict[str, Array], int]:
+    """The model's inputs with their batch axis brought to `size`, and how many rows are real."""
+    axes = {name: at for name, info in infos.items() if (at := info.batch_axis) < feeds[name].ndim}
+    lengths = {name: feeds[name].shape[axis] for name, axis in axes.items()}
     rows = max(lengths.values(), default=size)
     for name, length in lengths.items():
         if length > size or length != rows:
             raise InputError(name, f"has {length} rows: expected {min(rows, size)}")
     # The last row again, since zeros need not be valid input.
     picks = np.minimum(np.arange(size), rows - 1)
-    padded = {name: feeds[name][picks] for name in lengths if rows < size}
+    padded = {name: feeds[name].take(picks, axis) for name, axis in axes.items() if rows < size}
     return {**feeds, **padded}, rows
+
+
+def cut_padding(
+    output: Array, info: TensorInfo, inputs: Iterable[TensorInfo], size: int, rows: int
+) -> Array:
+    """Cuts the axis named as the inputs' batch, or else the first that has followed its size."""
+    batch = {one.shape[one.batch_axis] for one in inputs if one.shape}
+    declared = info.shape if len(info.shape) == output.ndim else (None,) * output.ndim
+    followed = [
+        axis
+        for axis, length in enumerate(output.shape)
+        if length == size and (declared[axis] != size or size in batch)
+    ]
+    named = [at for at in followed if isinstance(declared[at], str) and declared[at] in batch]
+    axes = named or followed[:1]
+    return output[(*(slice(rows if at in axes else None) for at in range(output.ndim)), ...)]
 
 
 def check_buffer(buffer: object, info: TensorInfo) -> None:
@@ -98,6 +122,18 @@ def check_buffer(buffer: object, info: TensorInfo) -> None:
     if buffer.dtype != info.dtype or buffer.dtype.hasobject or not info.allows(buffer.shape):
         got = f"{buffer.dtype} {list(buffer.shape)}"
         raise InputError(info.name, f"expected an array of {info} to write into, got {got}")
+
+
+def write_into(
+    buffers: Mapping[str, Array], names: Iterable[str], outputs: Iterable[Array]
+) -> list[Array]:
+    """The outputs, of which those with a buffer are copied there."""
+    named = dict(zip(names, outputs, strict=True))
+    for name, buffer in buffers.items():
+        if buffer.shape != (shape := named[name].shape):
+            raise InputError(name, f"expected an array of shape {list(shape)} to write into")
+        buffer[...], named[name] = named[name], buffer
+    return list(named.values())
 
 
 def _from_buffer(buffer: memoryview, info: TensorInfo, largest: Shape | None) -> Array:

@@ -12,9 +12,9 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
-from edgeinfer.errors import DeviceLostError, EdgeInferError, InputError
+from edgeinfer.errors import DeviceLostError, EdgeInferError
 from edgeinfer.runtime.session import Facts, LocalSession, Plan
-from edgeinfer.runtime.tensors import Array
+from edgeinfer.runtime.tensors import Array, write_into
 
 _PROGRAM = "from edgeinfer.runtime.worker import serve; serve()"
 _Requests = SimpleQueue["tuple[object, SimpleQueue[Any]] | None"]
@@ -46,13 +46,8 @@ class WorkerSession:
     def run(
         self, names: Sequence[str], feeds: Mapping[str, Array], into: Mapping[str, Array]
     ) -> list[Array]:
-        answer = self._ask(("run", names, feeds, {}), self._deadline, "a call")
-        outputs = dict(zip(names, answer, strict=True))
-        for name, buffer in into.items():
-            if buffer.shape != (shape := outputs[name].shape):
-                raise InputError(name, f"expected an array of shape {list(shape)} to write into")
-            buffer[...], outputs[name] = outputs[name], buffer
-        return list(outputs.values())
+        outputs = self._ask(("run", names, feeds, {}), self._deadline, "a call")
+        return write_into(into, names, outputs)
 
     def end_profiling(self) -> list[dict[str, Any]]:
         return list(self._ask(("end_profiling",), self._deadline, "reading the profile"))

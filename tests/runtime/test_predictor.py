@@ -233,3 +233,36 @@ def test_threads_are_sized_from_the_affinity(color_model):
         [sys.executable, "-c", program], preexec_fn=lambda: os.sched_setaffinity(0, one_core)
     )
     assert output.strip() == b"1"
+
+
+def model_of(graph):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}')
+
+
+def test_an_output_can_be_fed_back_from_its_own_buffer():
+    graph = "g (float[2] x, float[2] h) => (float[2] o, float[2] d) { o = Add(x, h) d = Sub(o, h) }"
+    predictor, h = ei.Predictor(model_of(graph).SerializeToString()), X[1]
+    for _ in range(3):
+        h, d = predictor.run({"x": X[0], "h": h}, view=True).values()
+        assert d.tolist() == [1, 2]
+    assert h.tolist() == [6, 10]
+
+
+@pytest.mark.parametrize("steps", [1, 2, 4])
+def test_padding_follows_the_batch_axis(steps):
+    graph = """g (float[time, batch] x) => (float[time, batch] y, float[batch] sum, float[4] c)
+        <int64[1] axes = {0}, float[4] k = {1, 2, 3, 4}>
+        { y = Neg(x) sum = ReduceSum <keepdims = 0> (x, axes) c = Neg(k) }"""
+    predictor = ei.Predictor(model_of(graph).SerializeToString())
+    feeds = {"x": np.arange(2 * steps, dtype=np.float32).reshape(steps, 2)}
+    assert lists(predictor.run(feeds, batch_size=4)) == lists(predictor.run(feeds))
+
+
+def test_a_buffer_with_too_many_rows_is_told_the_right_shape(anywhere):
+    with pytest.raises(ei.InputError, match=r"^y: expected an array of shape \[2, 2\] to write"):
+        anywhere.run(FEEDS, into={"y": np.zeros((3, 2), np.float32)})
+
+
+def test_a_model_is_a_path_or_bytes():
+    with pytest.raises(ei.ConfigError, match="not a ModelProto"):
+        ei.Predictor(MODEL)
