@@ -42,7 +42,7 @@ class DataFile:
                 numbers, values = zip(*expected, strict=True)
                 report.compare(
                     got.ravel()[: len(values)],
-                    np.array(values),
+                    np.array(values, None if got.dtype.kind in "iu" else float),
                     lambda at: f"truth line {numbers[at]}, data {_origin(lines, got, at)}",
                 )
 

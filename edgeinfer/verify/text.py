@@ -1,6 +1,7 @@
 """Reads data and truth files, a line at a time. Messages count lines from 1, as editors do."""
 
 import math
+import re
 from collections.abc import Generator, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
@@ -14,6 +15,7 @@ from edgeinfer.errors import InputError
 from edgeinfer.runtime.tensors import Array
 
 MAX_LINE = 32 << 20  # characters
+_DIGITS = re.compile(r"[+-]?[0-9]{1,20}")
 
 
 class Field(NamedTuple):
@@ -46,11 +48,11 @@ def read_data(
 
 
 def read_truth(path: Path) -> Generator[tuple[int, float], None, None]:
-    """Each value with the number of its line."""
+    """Each value with the number of its line. A float would round large ids."""
     for number, text in _lines(path):
         if text:
             try:
-                yield number, _real(text)
+                yield number, int(text) if _DIGITS.fullmatch(text) else _real(text)
             except ValueError as error:
                 raise InputError(f"{path}, line {number}", f"{error}: one value a line") from error
 

@@ -166,3 +166,13 @@ def test_the_reference_is_never_the_device_under_test(cli, color_model, colors, 
         ["device", "CPU", "(tuned)"],
         ["reference", "CPU"],
     )
+
+
+@pytest.mark.parametrize("error", [0, 1])
+def test_large_ids_are_compared_exactly(cli, tmp_path, monkeypatch, error):
+    monkeypatch.chdir(tmp_path)
+    (draft := Draft()).add("Identity", "y", "x")
+    onnx.save(assemble(draft, [tensor("x", "i8", [None])], [tensor("y", "i8", [None])]), "m.onnx")
+    save("data", [f"q;{2**54 + 1}"])
+    save("truth", [2**54 + 1 + error])
+    assert cli("verify", "m.onnx", "--data", "data", "--truth", "truth").code == error
