@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -65,12 +65,15 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         for key, each in settings.items():
             if isinstance(each, str) and key != "output":  # the other texts are choices
                 settings[key] = each.lower()
+            elif isinstance(each, int | float) and key in ("mean", "std"):
+                settings[key] = [each]
         try:
             if "labels" in settings:
                 settings["labels"] = labels_from(settings["labels"])
             return msgspec.convert(settings, cls, strict=False)
         except (msgspec.ValidationError, ModelError) as error:
-            raise ModelError(f"{source}: not a valid model card: {error}") from error
+            hint = _choices(str(error))
+            raise ModelError(f"{source}: not a valid model card: {error}{hint}") from error
 
     def settings(self) -> dict[str, Any]:
         """The settings that are set."""
@@ -82,6 +85,14 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def to_json(self) -> str:
         return msgspec.json.encode(self.settings()).decode()
+
+
+def _choices(complaint: str) -> str:
+    """msgspec names a setting whose value is no choice, but not the choices."""
+    for field in msgspec.structs.fields(Card):
+        if "enum" in complaint and complaint.endswith(f"`$.{field.name}`"):
+            return f"; choose from {', '.join(map(str, get_args(get_args(field.type)[0])))}"
+    return ""
 
 
 def parse_json(text: str, source: object) -> Any:

@@ -9,6 +9,8 @@ class Cascade(Classifier):
 
     def __init__(self, small: Classifier, large: Classifier, *, threshold: float = 0.7) -> None:
         """`large` answers when the best score of `small` is under `threshold`."""
+        if not (isinstance(small, Classifier) and isinstance(large, Classifier)):
+            raise ConfigError('a cascade takes two classifiers, such as ei.Classifier("a.onnx")')
         if not 0 <= threshold <= 1:
             raise ConfigError(f"threshold is a score from 0 to 1, not {threshold}")
         if small.labels != large.labels:

@@ -19,7 +19,7 @@ from edgeinfer.vision.labels import read_labels
 from edgeinfer.vision.specs import Encoding, Geometry, Scoring
 
 StrPath = str | os.PathLike[str]
-LabelsLike = StrPath | Sequence[str]
+LabelsLike = StrPath | Sequence[str] | Mapping[Any, str]
 CardLike = Card | Mapping[str, Any] | StrPath
 
 
@@ -133,4 +133,5 @@ def _card(card: CardLike | None) -> Card:
 def _labels(labels: LabelsLike | None) -> Card:
     if isinstance(labels, str | os.PathLike):
         return Card(labels=read_labels(Path(labels)))
-    return Card() if labels is None else Card.parse({"labels": list(labels)}, "labels")
+    listed = labels if labels is None or isinstance(labels, Mapping) else list(labels)
+    return Card.parse({"labels": listed}, "labels")

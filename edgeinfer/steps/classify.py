@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from edgeinfer.errors import InputError
+from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.reminder import Reminder
 from edgeinfer.runtime.cores import usable_cores
@@ -44,6 +44,8 @@ def classify(
     With `keep_frames`, each prediction holds its frame, for snapshots and previews.
     """
     model = model or Classifier()
+    if not all(isinstance(one, Classifier) for one in (model, *by_region.values())):
+        raise ConfigError('classify takes a classifier, such as ei.Classifier("my.onnx")')
     cores, streams = usable_cores(), model.predictor.streams
     answers = Places[tuple[int, Prediction]]()  # the last for each place, with its scene
 

@@ -242,7 +242,8 @@ async def _set_up(stages: Iterable[Stage[Any]]) -> AsyncIterator[list[Any]]:
 
 async def _iterate(values: Iterable[Any] | AsyncIterable[Any], host: Host) -> AsyncGenerator[Any]:
     """Iterate either kind of iterable, and close a generator as soon as it is left."""
-    if not isinstance(values, AsyncIterable):
+    on_loop = isinstance(host, LoopHost)
+    if not isinstance(values, AsyncIterable) or (isinstance(values, Iterable) and not on_loop):
         iterator = iter(values)
         try:
             for value in iterator:
@@ -250,7 +251,7 @@ async def _iterate(values: Iterable[Any] | AsyncIterable[Any], host: Host) -> As
         finally:
             if isinstance(iterator, Generator):
                 iterator.close()
-    elif isinstance(host, LoopHost):
+    elif on_loop:
         async_iterator = aiter(values)
         try:
             async for value in async_iterator:

@@ -36,6 +36,8 @@ class Stage(Generic[F_co]):
             return step
         if not callable(step):
             raise ConfigError(f"a step must be a function or a stage, not {step!r}")
+        if getattr(step, "makes_stage", False) is True:
+            raise ConfigError(f"a stage is called to make a step: write {name_of(step)}(...)")
         return Stage(name_of(step), partial(nullcontext, step), is_async(step))
 
 
@@ -71,4 +73,5 @@ def stage(setup: Callable[..., Any] | None = None, /, *, notices: bool = False) 
         inspect.signature(setup).bind(*args, **kwargs)  # a wrong call fails here, not in the run
         return Stage(setup.__name__, partial(manager, *args, **kwargs), on_loop, notices)
 
+    vars(configure)["makes_stage"] = True
     return configure

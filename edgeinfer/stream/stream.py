@@ -146,8 +146,10 @@ class Stream(Generic[T_co]):
         kinds = errors if isinstance(errors, tuple) else (errors,)
         if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
             raise ConfigError(f"catch takes an exception class or a tuple of them, not {errors!r}")
-        handler = replace or do or (_log_on_loop if self._node.on_loop else _log)
-        return self._step("replace" if replace else "skip", handler, 1, inline, "catch", errors)
+        if replace is not None:
+            return self._step("replace", replace, 1, inline, "catch", errors)
+        handler = do or (_log_on_loop if self._node.on_loop else _log)
+        return self._step("skip", handler, 1, inline, "catch", errors)
 
     def batch(self, size: int, *, within: float = math.inf) -> "Stream[list[T_co]]":
         """Group values into lists of `size`, or fewer once the first has waited `within` s."""

@@ -55,6 +55,8 @@ def labels_from(value: object) -> tuple[str, ...]:
 
 def _lines(text: str) -> list[str]:
     lines = text.rstrip().split("\n") if text.strip() else []
+    if lines and all(line.rstrip().endswith((",", ";")) for line in lines):  # empty columns
+        lines = "\n".join(line.rstrip(",; \t") for line in lines).rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         if not line.strip():
             raise ModelError(f"line {number} is blank: remove it, or name that class")

@@ -169,3 +169,13 @@ def test_an_unknown_processor_is_not_guessed_at(tmp_path):
     with pytest.raises(ModelError, match="normalisation is unknown"):
         prepare(path)
     assert prepare(path, preset="signed").scoring.labels == ("a", "b", "c")
+
+
+def test_labels_may_be_a_mapping_of_class_numbers(model):
+    assert prepare(model, labels={2: "c", 0: "a", 1: "b"}).card.labels == ("a", "b", "c")
+
+
+def test_one_number_serves_as_a_mean_and_a_wrong_choice_lists_the_right_ones():
+    assert Card.parse({"mean": 0.5, "std": 1}, "card") == Card(mean=(0.5,), std=(1.0,))
+    with pytest.raises(ModelError, match="choose from rgb, bgr, grey"):
+        Card.parse({"color": "gray"}, "card")

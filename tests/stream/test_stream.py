@@ -278,3 +278,23 @@ def test_an_unfinished_iterator_is_closed_at_exit():
     program = PROGRAM + "iterator = iter(stream); next(iterator)"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=30)
     assert (done.stdout.split(), done.stderr) == ([b"ready", b"closed"], b"")
+
+
+def test_flat_map_takes_a_stream_for_each_value():
+    assert list(Stream([1, 2]).flat_map(lambda x: Stream([x, -x]).map(str))) == [
+        "1",
+        "-1",
+        "2",
+        "-2",
+    ]
+
+
+def test_likely_slips_are_refused_when_the_stream_is_built():
+    @stage
+    def counter():
+        yield print
+
+    with pytest.raises(ConfigError, match=r"write counter\(...\)"):
+        Stream([1]).map(counter)
+    with pytest.raises(ConfigError, match="must be a function"):
+        Stream([1]).catch(ZeroDivisionError, replace=0)

@@ -22,6 +22,7 @@ def read(tmp_path):
         "tench, Tinca tinca\ncafé au lait",
         "\ufefftench, Tinca tinca \r\ncafé au lait\r\n\r\n \r\n",
         "tench, Tinca tinca\rcafé au lait\r",
+        '"tench, Tinca tinca",,\r\ncafé au lait,,\r\n,,\r\n',
         "n01440764 tench, Tinca tinca\nn07920052\tcafé au lait\n",
         '\ufeff[\n "tench, Tinca tinca", "café au lait"]',
         '{"1": "café au lait", "0": "tench, Tinca tinca"}',
