@@ -38,6 +38,8 @@ def teach(
     )
     for error in lesson.unreadable:
         say(f"edgeinfer: left out {error}")
+    for stray in lesson.left_out:
+        say(f"edgeinfer: left out {stray.path}: it is just like the pictures of another class")
     rows = zip(lesson.labels, lesson.images, lesson.scenes, lesson.confusion, strict=True)
     headers = ["class", "images", "scenes", *(f"taken for {printable(x)}" for x in lesson.labels)]
     show_table(([*counts, *taken] for *counts, taken in rows), headers)

@@ -1,5 +1,6 @@
 """The pictures that a model is taught from, and what the backbone sees in them."""
 
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from edgeinfer.vision import Box, Frame
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
-Labelled = Mapping[str, Iterable[StrPath]]
+Labelled = Mapping[str, StrPath | Iterable[StrPath]]  # a folder or files for each label
 
 FEWEST_IMAGES, MOST_IMAGES = 5, 10_000  # of a class; of all
 
@@ -33,6 +34,7 @@ _LIGHTS = (
 )
 _THUMBNAIL = (16, 16)
 _SAME_PIXELS, _SAME_FEATURES = 4.0, 0.98  # root mean square of 255; cosine
+_OUTNUMBERED = 5
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,34 @@ class Examples:
     features: Floats  # examples x lights x features, each of length 1; the first light is as taken
     scenes: Indices  # near-duplicates of one class share a number
 
+    def only(self, kept: NDArray[np.bool_]) -> "Examples":
+        paths = list(itertools.compress(self.paths, kept))
+        return Examples(paths, self.classes[kept], self.features[kept], self.scenes[kept])
+
+    def strays(self) -> NDArray[np.bool_]:
+        """The odd ones out of their class that would pass unnoticed in a burst of another.
+
+        As a scene of its own, such a slip would weigh as much as the burst that it came from.
+        """
+        features, sizes = self.features[:, 0], np.bincount(self.scenes)[self.scenes]
+        largest = np.array([sizes[self.classes == one].max() for one in np.unique(self.classes)])
+        strays = np.zeros(len(sizes), bool)
+        for scene in np.unique(self.scenes[sizes >= _OUTNUMBERED]):
+            burst = self.scenes == scene
+            odd = _OUTNUMBERED * sizes <= np.minimum(largest[self.classes], burst.sum())
+            odd &= self.classes != self.classes[burst][0]
+            if odd.any():
+                within = features[burst] @ features[burst].T
+                np.fill_diagonal(within, 0)
+                usual = max(within.max(axis=1).min(), _SAME_FEATURES)
+                strays[odd] |= (features[odd] @ features[burst].T).max(axis=1) >= usual
+        return strays
+
 
 def find_classes(pictures: StrPath | Labelled) -> dict[str, list[str]]:
     """The images of each class."""
     if isinstance(pictures, Mapping):
-        classes = {label: list(map(os.fsdecode, paths)) for label, paths in pictures.items()}
+        classes = {label: _files(paths) for label, paths in pictures.items()}
         culprit, prefix, wanted = "teach", "", "pictures of"
     else:
         classes = _subfolders(Path(pictures))
@@ -58,8 +83,16 @@ def find_classes(pictures: StrPath | Labelled) -> dict[str, list[str]]:
     if (total := sum(map(len, classes.values()))) > MOST_IMAGES:
         raise ConfigError(f"{culprit}: holds {total:,} images; the limit is {MOST_IMAGES:,}")
     for name, paths in classes.items():
+        if name.encode(errors="ignore").decode() != name:
+            raise ConfigError(f"{prefix}{name}: a label must be UTF-8 text: rename it")
         _require_enough(prefix + name, len(paths), [])
     return classes
+
+
+def _files(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return list(find_images(os.fsdecode(paths)))
+    return list(map(os.fsdecode, paths))
 
 
 def _subfolders(folder: Path) -> dict[str, list[str]]:

@@ -24,6 +24,10 @@ class Head:
     prototypes: Floats  # the features of varied examples
     familiar_from: float  # the cosine with the nearest of them at which the scores are halved
 
+    def scores(self, features: Floats) -> Floats:
+        """Of the classes alone, without the familiarity."""
+        return _softmax(features @ self.weights + self.bias)
+
     def append(self, draft: Draft, features: str, output: str) -> None:
         """Adds `softmax(linear(x)) * familiarity(x)`, whose sum is under 1 on a strange scene."""
 

@@ -47,6 +47,7 @@ class Lesson:
     scenes: tuple[int, ...]
     confusion: Indices  # held-out scenes: filed as the row, taken for the column
     suspects: tuple[Suspect, ...]  # the likeliest to be misfiled first
+    left_out: tuple[Suspect, ...]  # suspects that are as good as copies of another class's pictures
     unreadable: tuple[InputError, ...]
 
     @property
@@ -67,7 +68,7 @@ def teach(
 ) -> Lesson:
     """Write a model that tells classes of pictures apart, on the features of `model`.
 
-    `pictures` is a folder with a subfolder for each class, or maps each label to its files.
+    `pictures` is a folder with a subfolder for each class, or maps labels to their own.
     With `region`, the pictures are whole frames and only that box of each is used.
     """
     classes = find_classes(pictures)
@@ -80,10 +81,13 @@ def teach(
         graph = read_model(spec.path)
         layer = _pooled_features(graph.graph, spec)
         examples, unreadable = read_examples(classes, backbone, layer, region or WHOLE)
-    head, held_out = fit(examples)
+    strays = examples.strays()
+    head, held_out = fit(sound := examples.only(~strays))
     _replace_head(graph, spec, layer, head)
     write_model(graph, _card(spec, tuple(classes)), Path(output))
-    return _lesson(tuple(classes), examples, held_out, unreadable)
+    labels, stray = tuple(classes), examples.only(strays)
+    left_out = _suspects(labels, stray, head.scores(stray.features[:, 0]))
+    return _lesson(labels, sound, held_out, left_out, unreadable)
 
 
 def _pooled_features(graph: onnx.GraphProto, spec: Prepared) -> str:
@@ -130,24 +134,33 @@ def _card(backbone: Prepared, labels: tuple[str, ...]) -> Card:
 
 
 def _lesson(
-    labels: tuple[str, ...], examples: Examples, held_out: Floats, unreadable: list[InputError]
+    labels: tuple[str, ...],
+    examples: Examples,
+    held_out: Floats,
+    left_out: tuple[Suspect, ...],
+    unreadable: list[InputError],
 ) -> Lesson:
     classes, tested = examples.classes, ~np.isnan(held_out[:, 0])
     confusion = np.zeros((len(labels), len(labels)), np.intp)
     for scene in np.unique(examples.scenes[tested]):
         own = examples.scenes == scene
         confusion[classes[own][0], held_out[own].mean(axis=0).argmax()] += 1
-    guesses = held_out.argmax(axis=1)
-    suspects = (
-        Suspect(examples.paths[i], labels[classes[i]], labels[guesses[i]], float(held_out[i].max()))
-        for i in np.flatnonzero(tested & (guesses != classes))
-    )
+    mistaken = tested & (held_out.argmax(axis=1) != classes)
     firsts = np.unique(examples.scenes, return_index=True)[1]
     return Lesson(
         labels,
         tuple(np.bincount(classes).tolist()),
         tuple(np.bincount(classes[firsts]).tolist()),
         confusion,
-        tuple(sorted(suspects, key=lambda suspect: -suspect.score)),
+        left_out + _suspects(labels, examples.only(mistaken), held_out[mistaken]),
+        left_out,
         tuple(unreadable),
     )
+
+
+def _suspects(labels: tuple[str, ...], examples: Examples, scores: Floats) -> tuple[Suspect, ...]:
+    suspects = (
+        Suspect(path, labels[filed], labels[row.argmax()], float(row.max()))
+        for path, filed, row in zip(examples.paths, examples.classes, scores, strict=True)
+    )
+    return tuple(sorted(suspects, key=lambda suspect: -suspect.score))

@@ -138,3 +138,25 @@ def test_too_little_to_learn_from(tmp_path, cli, counts, message):
         save(tmp_path / name, [Image.new("RGB", (8, 8))] * count)
     result = cli("teach", tmp_path, "-o", tmp_path / "out")
     assert (result.code, message in result.err) == (2, True)
+
+
+def test_a_slip_between_two_bursts_is_left_out_and_named_alone(tmp_path):
+    def burst(state, count):
+        scene = np.asarray(yard(state, 0))
+        noises = np.random.default_rng(0).normal(0, 2, (count, *scene.shape))
+        return [Image.fromarray((scene + noise).clip(0, 255).astype(np.uint8)) for noise in noises]
+
+    *opened, slip = burst("open", 9)
+    save(tmp_path / "open", opened)
+    save(tmp_path / "closed", [*burst("closed", 8), slip])
+    classes = {name: tmp_path / name for name in ("open", "closed")}
+    lesson = ei.teach(classes, tmp_path / "gate.onnx")
+    assert [one.path for one in lesson.suspects] == [str(tmp_path / "closed/08.jpg")]
+    assert lesson.left_out == lesson.suspects
+    best = ei.Classifier(tmp_path / "gate.onnx")(slip).top[0]
+    assert (best.label, best.score > 0.9) == ("open", True)
+
+
+def test_a_label_that_is_not_utf8_is_refused_before_the_work(tmp_path, cat):
+    with pytest.raises(ei.ConfigError, match="must be UTF-8"):
+        ei.teach({"chi\udce9n": [cat] * 5, "chat": [cat] * 5}, tmp_path / "pets.onnx")
