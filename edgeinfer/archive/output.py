@@ -22,6 +22,7 @@ _SCHEMA = pa.schema(
         "source": pa.string(),
         "frame": pa.int64(),
         "time": pa.string(),
+        "seconds": pa.float64(),
         "top": pa.list_(_GUESS),
         "error": pa.string(),
     }

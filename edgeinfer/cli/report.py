@@ -65,6 +65,8 @@ def _heading(result: Prediction | Event) -> str:
     is_timed = result.origin.live and result.captured_at
     when = time.strftime("%H:%M:%S", time.localtime(result.captured_at)) if is_timed else None
     frame = None if is_timed or result.number is None else f"frame {result.number}"
+    if frame and result.origin.timestamp is not None:
+        frame += f" at {result.origin.timestamp:.2f} s"
     return printable("  ".join(filter(None, (when, result.source, result.region, frame))))
 
 

@@ -1,3 +1,5 @@
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +15,8 @@ from edgeinfer.cli.options import (
 )
 from edgeinfer.cli.report import printer, show_stats
 from edgeinfer.cli.terminal import say
+
+_NAMED = re.compile(r"(?!video=)([\w -]+)=(.+)")  # video=NAME is a device
 
 
 def watch(
@@ -40,6 +44,7 @@ def watch(
     ----------
     sources
         RTSP, MJPEG or snapshot URLs, camera numbers or devices, video files, or folders.
+        NAME=SOURCE names one for records and MQTT topics.
     fps
         The most frames a second to classify from each camera.
     hwaccel
@@ -74,10 +79,7 @@ def watch(
     boxes = dict(map(parse_region, region or ()))
     if len(boxes) < len(region or ()):
         raise ei.ConfigError("each --region needs a name of its own")
-    feeds = [
-        ei.watch_folder(name) if Path(name).is_dir() else ei.camera(name, fps=fps, hwaccel=hwaccel)
-        for name in sources
-    ]
+    feeds = [_feed(source, fps, hwaccel) for source in sources]
     sinks: list[Any] = [printer(output)]
     if mqtt:
         sinks.append(ei.mqtt(mqtt, spool=spool and spool / "mqtt.db"))
@@ -110,3 +112,12 @@ def watch(
     finally:
         if output.verbose:
             show_stats(run.stats)
+
+
+def _feed(source: str, fps: float | None, hwaccel: str | None) -> ei.Stream[ei.Frame]:
+    name = None
+    if (named := _NAMED.fullmatch(source)) and not os.path.exists(source):  # noqa: PTH110
+        name, source = named.groups()
+    if os.path.isdir(source):  # noqa: PTH112 (a Path would raise on a long URL)
+        return ei.watch_folder(source, name=name)
+    return ei.camera(source, name=name, fps=fps, hwaccel=hwaccel)

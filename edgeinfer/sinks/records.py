@@ -34,6 +34,8 @@ def record(result: Result) -> dict[str, Any]:
     else:
         fields |= {"region": result.region, "frame": result.number}
         fields |= {"time": result.captured_at and _iso_time(result.captured_at)}
+        if not result.origin.live and (seconds := result.origin.timestamp) is not None:
+            fields |= {"seconds": round(seconds, 3)}  # into a video
         if isinstance(result, Event):
             fields |= {"id": result.id, "label": result.label, "previous": result.previous}
             fields |= {"score": _short(result.score)}
@@ -63,7 +65,8 @@ def csv(target: Target = None, *, top: int = 5) -> Iterator[Callable[[Result], N
     """Write a row for each result, with a pair of columns for each of the `top` best classes."""
     ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
     guesses = [f"{column}{rank}" for rank in ranks for column in ("label", "score")]
-    columns = ["source", *guesses, "region", "frame", "time", "reused", "previous", "error"]
+    details = ["region", "frame", "time", "seconds", "reused", "previous", "error"]
+    columns = ["source", *guesses, *details]
     with _opened(target) as file:
         writer = csv_module.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         if not (isinstance(target, str | os.PathLike) and file.tell()):

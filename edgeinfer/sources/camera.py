@@ -41,11 +41,11 @@ def camera(
     if not 0 < timeout < math.inf:
         raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout}")
     where = _locate(source, username, password)
-    name = name or _name_of(where)
+    connect: Callable[[str], Shots]
     if isinstance(where, Address) and where.scheme.startswith("http"):
         from edgeinfer.sources.web import web_shots
 
-        connect = partial(web_shots, where, name, fps, timeout)
+        connect = partial(web_shots, where, fps, timeout)
     elif isinstance(where, Address | Path | int | str):
         require("av", "a video camera")
         from edgeinfer.sources import ffmpeg
@@ -57,10 +57,14 @@ def camera(
             read, timeout = partial(ffmpeg.played_packets, where), math.inf
         else:
             read = partial(ffmpeg.device_packets, where, options or {})
-        connect = partial(ffmpeg.video_shots, read, name, fps, timeout, hwaccel)
+        connect = partial(ffmpeg.video_shots, read, fps, timeout, hwaccel)
     else:
-        connect = partial(_own_shots, where, name, fps, timeout)
-    return Stream[Frame](lambda: follow(name, connect), name="camera").latest(in_flight)
+        connect = partial(_own_shots, where, fps, timeout)
+    # Steps keep their state by a camera's name, so two that are merged must not share one.
+    frames: Stream[Frame] = Stream.labelled(
+        partial(follow, connect), name or _name_of(where), name="camera"
+    )
+    return frames.latest(in_flight)
 
 
 def _locate(
@@ -94,7 +98,7 @@ def _name_of(where: object) -> str:
     return str(where) if isinstance(where, Path | str) else getattr(where, "__name__", "camera")
 
 
-def _own_shots(images: Images, name: str, fps: float | None, timeout: float) -> Shots:
+def _own_shots(images: Images, fps: float | None, timeout: float, name: str) -> Shots:
     """A function that raises is called again. An iterable cannot be restarted."""
     from edgeinfer.sources.reader import read_ahead
 

@@ -53,7 +53,7 @@ def check_hwaccel(kind: str | None) -> None:
 
 
 def video_shots(
-    read: Callable[[], Packets], name: str, fps: float | None, timeout: float, hwaccel: str | None
+    read: Callable[[], Packets], fps: float | None, timeout: float, hwaccel: str | None, name: str
 ) -> Shots:
     decoder, patience = None, _KEY_FRAME_WAIT * timeout + (2 / fps if fps else 0)
 

@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,23 +23,29 @@ from edgeinfer.vision.pictures import BadPicture, EncodedPicture
 REMEMBERED = 10_000  # files. Older ones are told from new ones by their time
 _SETTLE = 0.15  # seconds for which a file must not have changed
 _TICK_MS = 100
+_NOT_UTF8 = re.compile(r"[\udc80-\udcff]")
 
 
-def watch_folder(path: str | os.PathLike[str], *, timeout: float = 60.0) -> Stream[Frame]:
+def watch_folder(
+    path: str | os.PathLike[str], *, name: str | None = None, timeout: float = 60.0
+) -> Stream[Frame]:
     """A frame for each image in a folder and below it, now and later. None is dropped.
 
     A file that is still not a whole image `timeout` seconds after its last change is given up.
+    Steps and sinks know the folder by its `name`, which is its path by default.
     """
     require("watchfiles", "a watched folder")
     if not Path(folder := os.fspath(path)).is_dir():
         raise ConfigError(f"{folder}: is not a folder")
-    return Stream[Frame](lambda: _watch(folder, timeout), name="folder")
+    if _NOT_UTF8.search(os.path.realpath(folder)):
+        raise ConfigError(f"{folder}: cannot be watched, since its path is not UTF-8: rename it")
+    return Stream.labelled(partial(_watch, folder, timeout), name or folder, name="folder")
 
 
-def _watch(folder: str, timeout: float) -> Iterator[Frame | Status]:
+def _watch(folder: str, timeout: float, name: str) -> Iterator[Frame | Status]:
     from watchfiles import Change, watch
 
-    state, inbox, stop = State(folder), _Inbox(folder, timeout), stopping()
+    state, inbox, stop = State(name), _Inbox(name, timeout), stopping()
     while not stop.is_set():
         try:
             root = Path(folder).resolve(strict=True)
@@ -66,7 +74,10 @@ def _watch(folder: str, timeout: float) -> Iterator[Frame | Status]:
                             inbox.notice(path, added=change is Change.added)
                     yield from inbox.whole_files()
         except (OSError, RuntimeError) as error:
-            yield from state.offline(getattr(error, "strerror", None) or str(error))
+            # The watcher gives up at a name that is not UTF-8. The next listing finds that file.
+            if "Unable to decode path" not in str(error):
+                yield from state.offline(getattr(error, "strerror", None) or str(error))
+            yield from inbox.whole_files()
             stop.wait(FIRST_RETRY)
 
 
@@ -78,8 +89,8 @@ class _Version(NamedTuple):
 class _Inbox:
     """The files that have been noticed but not yet passed on."""
 
-    def __init__(self, folder: str, timeout: float) -> None:
-        self._folder, self._timeout = folder, timeout
+    def __init__(self, name: str, timeout: float) -> None:
+        self._name, self._timeout = name, timeout
         self._waiting: dict[str, tuple[_Version, float]] = {}  # and when to look at it again
         self._partial: set[str] = set()
         self._done: dict[str, _Version] = {}
@@ -118,7 +129,7 @@ class _Inbox:
                 self._remember(path, version)
                 number, captured_at = next(self._numbers), version.modified / 1e9
                 origin = Origin(
-                    path, number, captured_at, time.monotonic(), folder=self._folder, live=True
+                    path, number, captured_at, time.monotonic(), folder=self._name, live=True
                 )
                 yield Frame(picture, origin)
             else:

@@ -28,7 +28,12 @@ class OfflineError(Exception):
     @classmethod
     def refused(cls, status: int) -> "OfflineError":
         """For a status of HTTP or RTSP, which share their numbers."""
-        causes = {401: "wrong user name or password", 403: "access denied", 404: "no such path"}
+        causes = {
+            400: "bad request, perhaps a wrong path",
+            401: "wrong user name or password",
+            403: "access denied",
+            404: "no such path",
+        }
         return cls(f"{causes.get(status, 'the camera refused the request')} ({status})")
 
 
@@ -41,12 +46,12 @@ class Shot(NamedTuple):
 Shots = Generator[Shot | OfflineError, None, None]
 
 
-def follow(name: str, connect: Callable[[], Shots]) -> Iterator[Frame | Status]:
+def follow(connect: Callable[[str], Shots], name: str) -> Iterator[Frame | Status]:
     """The frames of one connection after another, until one comes to its natural end."""
     state, numbers, stop, wait = State(name), itertools.count(), stopping(), FIRST_RETRY
     while not stop.is_set():
         try:
-            with closing(connect()) as shots:
+            with closing(connect(name)) as shots:
                 for shot in shots:
                     if isinstance(shot, OfflineError):
                         yield from state.offline(str(shot))

@@ -29,7 +29,7 @@ _PART = re.compile(rb"(?:^|\n)(--[^\r\n]+)\r?\n((?:[^\r\n]+\r?\n)*)\r?\n")
 _LENGTH = re.compile(rb"^content-length:\s*(\d{1,18})", re.IGNORECASE | re.MULTILINE)
 
 
-def web_shots(address: Address, name: str, fps: float | None, timeout: float) -> Shots:
+def web_shots(address: Address, fps: float | None, timeout: float, name: str) -> Shots:
     polls, stop = Pace(fps or SNAPSHOT_FPS), stopping()
     try:
         while not stop.wait(max(0, polls.due - time.monotonic())):

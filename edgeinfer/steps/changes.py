@@ -57,8 +57,9 @@ def _watch(min_score: float, hold: float) -> Iterator[Callable[[Any], list[Event
             place.doubted_since = now
         if label != place.rival:
             place.rival, place.rival_since = label, now
-        # Stills have no capture time to hold for.
-        if now - place.rival_since < hold and new.origin.timestamp is not None:
+        # A still may be the only picture of what happened, so it is not held.
+        is_still = new.origin.timestamp is None or new.origin.folder
+        if now - place.rival_since < hold and not is_still:
             if now - place.doubted_since < _HOLDS_OF_DOUBT * hold or place.label == UNKNOWN:
                 return []
             label = UNKNOWN

@@ -35,5 +35,7 @@ class Places(Generic[T]):
 
 
 def clock_of(origin: Origin) -> float:
-    """The time of capture, on a clock that never steps. A still image counts as taken now."""
+    """The time of capture. A watched file has its own, and any other still counts as taken now."""
+    if origin.folder and origin.captured_at is not None:
+        return origin.captured_at
     return time.monotonic() if origin.timestamp is None else origin.timestamp

@@ -135,12 +135,14 @@ class FlatMap(Node):
 
 @dataclass(frozen=True, kw_only=True)
 class Source(FlatMap):
-    """A `flat_map` of one empty item. What it yields counts as received."""
+    """A `flat_map` of one item, its label. What it yields counts as received."""
 
     patience: ClassVar[float] = 2.0  # it may be waiting on the outside world for ever
 
+    label: str | None = None
+
     async def _expand_all(self, call: Call, station: Station, host: Host, meter: Meter) -> None:
-        await self._expand(call, Item(None), station.outbox, host, meter)
+        await self._expand(call, Item(self.label), station.outbox, host, meter)
 
 
 @dataclass(frozen=True, kw_only=True)

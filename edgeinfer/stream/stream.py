@@ -63,6 +63,14 @@ class Stream(Generic[T_co]):
         stage = Stage.of(start_on_loop if on_loop else start)
         self._node = Source(names=(name,), on_loop=on_loop, stage=stage)
 
+    @staticmethod
+    def labelled(
+        source: Callable[[str], Iterable[U | Notice]], label: str, *, name: str | None = None
+    ) -> "Stream[U]":
+        """A source that is called with its label, to which `merge` adds a number if it repeats."""
+        names = (name or name_of(source),)
+        return _of(Source(names=names, on_loop=False, stage=Stage.of(source), label=label))
+
     @overload
     def map(
         self,
@@ -238,10 +246,22 @@ class Stream(Generic[T_co]):
 
 def merge(*streams: Stream[T]) -> Stream[T]:
     """The values of all `streams` as they come. When the rest is slow, the streams take turns."""
-    nodes = tuple(stream._node for stream in streams)
+    labels: set[str] = set()
+    nodes = tuple(_told_apart(stream._node, labels) for stream in streams)
     if len(streams) < 2:
         return streams[0] if streams else Stream(())
     return _of(Relay(names=("merge",), on_loop=any(n.on_loop for n in nodes), upstream=nodes))
+
+
+def _told_apart(node: Node, labels: set[str]) -> Node:
+    if not (isinstance(node, Source) and node.label):
+        return replace(node, upstream=tuple(_told_apart(one, labels) for one in node.upstream))
+    label, number = node.label, 1
+    while label in labels:
+        number += 1
+        label = f"{node.label} ({number})"
+    labels.add(label)
+    return replace(node, label=label)
 
 
 def _of(node: Node) -> Stream[Any]:

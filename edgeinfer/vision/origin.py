@@ -34,7 +34,7 @@ class Origin:
     captured_at: float | None = None  # wall clock, for records
     timestamp: float | None = None  # monotonic or media seconds, for intervals
     region: str | None = None
-    folder: str | None = None  # for a file that is one of a series
+    folder: str | None = None  # or its given name, for a file that is one of a series
     live: bool = False  # more will come, so a frame that cannot be decoded is only skipped
 
     @property

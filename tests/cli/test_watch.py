@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from PIL import Image
@@ -48,3 +49,20 @@ def test_mistakes_exit_2(cli, options):
     with LoopbackCamera(RED) as camera:
         result = cli("watch", camera.url, *options)
     assert (result.code, len(result.err.splitlines())) == (2, 1)
+
+
+def test_cameras_whose_names_would_be_the_same_are_told_apart(watch):
+    with LoopbackCamera(RED) as camera:
+        urls = [f"{camera.url}?token=a", f"{camera.url}?token=b", f"yard={camera.url}"]
+        records = watch(*urls, "--changes", "--hold", 0, "--limit", 3)
+    shown = f"{camera.url}?token=***"
+    assert {row["source"] for row in records} == {shown, f"{shown} (2)", "yard"}
+
+
+def test_each_still_in_a_folder_counts_at_its_own_time(watch, tmp_path):
+    (folder := tmp_path / "uploads").mkdir()
+    for hour, picture in enumerate([RED, RED, BLUE, RED], 1):
+        picture.save(path := folder / f"{hour}.jpg")
+        os.utime(path, (3600 * hour, 3600 * hour))
+    records = watch(folder, "--smooth", 0.5, "--changes", "--limit", 3)
+    assert [row["label"] for row in records] == ["red", "blue", "red"]

@@ -97,3 +97,13 @@ def test_a_file_name_that_is_not_utf8_stops_nothing(follow, colors, cat):
 def test_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(ei.ConfigError, match="is not a folder"):
         ei.watch_folder(tmp_path / "none")
+
+
+def test_a_name_that_is_not_utf8_leaves_the_folder_online(follow, colors):
+    watching = follow(ei.watch_folder(colors, name="inbox"))
+    wait_until(lambda: len(watching.values()) == 3)
+    shutil.copy(colors / "red.png", colors / "caf\udce9.png")
+    wait_until(lambda: "caf\udce9.png" in names(watching))
+    assert flush(watching, colors)[3:] == ["caf\udce9.png"]
+    statuses = [one for one in watching.seen if isinstance(one, ei.Status)]
+    assert [(one.source, one.online) for one in statuses] == [("inbox", True)]

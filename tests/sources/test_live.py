@@ -35,7 +35,7 @@ def test_a_night_offline_backs_off_and_logs_little(monkeypatch, caplog):
     night = SimpleNamespace(wait=wait, is_set=lambda: clock.now > 8 * 3600)
     monkeypatch.setattr(live, "stopping", lambda: night)
     monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    [status] = live.follow("door", connect)
+    [status] = live.follow(lambda _: connect(), "door")
     assert (status.online, status.cause) == (False, "no route")
     assert waits[:6] == [0.5, 1, 2, 4, 5, 5]
     assert caplog.text.count("source offline") == 1

@@ -126,3 +126,8 @@ def test_tags_need_not_be_utf8(ramp):
     path = ramp()
     path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xff\xfe\xe9f"))
     assert len(list(ei.files(path).take(2))) == 2
+
+
+def test_a_record_gives_the_time_in_the_video(ramp, color_model):
+    results = ei.files(ramp(fps=30), fps=2).pipe(ei.classify, ei.Classifier(color_model))
+    assert [ei.record(one)["seconds"] for one in results] == [0, 0.5, 1, 1.5]

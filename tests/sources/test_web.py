@@ -106,7 +106,7 @@ def test_dialects_of_mjpeg(kind, part, chunked):
             yield b"%x\r\n%s\r\n" % (len(piece), piece) if chunked else piece
 
     with serving(answer) as url:
-        shots = web.web_shots(web.Address.parse(url, None, None), "c", None, 5)
+        shots = web.web_shots(web.Address.parse(url, None, None), None, 5, "c")
         frames = [ei.Frame(shot.picture, ei.Origin("c")) for shot in itertools.islice(shots, 4)]
         shots.close()
     assert list(map(color_of, frames)) == ["red", "blue"] * 2

@@ -159,3 +159,8 @@ def test_a_cascade_asks_the_large_model_only_when_unsure(model):
     assert [model(frame).top[0].label for frame in frames(images)] == ["red", "red"]
     with pytest.raises(ei.ConfigError, match="same labels"):
         ei.Cascade(model, color_classifier(labels=list("xyz")))
+
+
+def test_smooth_leaves_the_photos_of_a_folder_apart(colors, color_model):
+    results = ei.files(colors).pipe(ei.classify, ei.Classifier(color_model)).pipe(ei.smooth)
+    assert [one.top[0].label for one in results] == ["blue", "green", "red"]
