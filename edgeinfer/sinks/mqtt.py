@@ -110,9 +110,16 @@ class _Present:
             self._set(topic, encode({"label": best.label, "score": round(best.score, 6)} | fields))
             self._set(camera, self._all.get(camera, ONLINE))
             # After the state, so that an earlier run's state never shows as available.
+            self._set(self._topics.current(topic), ONLINE)
             if self._topics.discovery:
                 config, sensor = self._topics.sensor(origin, self._program)
                 self._set(config, encode(sensor))
+
+    def disown(self, topic: str, state: bytes) -> None:
+        """A state that an earlier run of this name left may be of a region that is gone."""
+        with self._lock:
+            if topic not in self._labels and encode(self._program) in state:
+                self._set(self._topics.current(topic), OFFLINE)
 
     def take(self, *, everything: bool) -> dict[str, bytes]:
         """What has changed since the last call."""
@@ -193,15 +200,26 @@ class _Broker(Receiver):
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._wait_until(client.is_connected)
+        self._read_states(client)
         client.subscribe(self._topics.program("+"))
         self._corrections, self.connected = {self._program: ONLINE}, True
+
+    def _read_states(self, client: "Client") -> None:
+        """The broker sends what it has retained before it answers the next request."""
+        done = threading.Event()
+        client.on_unsubscribe = lambda *_: done.set()
+        client.subscribe([(states, 0) for states in self._topics.every_state()])
+        client.unsubscribe(self._topics.every_state())
+        self._wait_until(done.is_set)
 
     def _on_connect(self, _client: object, _data: object, _flags: object, *answer: Any) -> None:
         if (reason := answer[0]).is_failure:
             self._refusal = f"the broker refused the connection: {reason}"
 
     def _on_message(self, _client: object, _data: object, message: "MQTTMessage") -> None:
-        if message.topic == self._program:
+        if message.topic.endswith("/state"):
+            self._present.disown(message.topic, bytes(message.payload))
+        elif message.topic == self._program:
             if message.payload != ONLINE:  # such as the late will of a run with the same name
                 self._corrections[self._program] = ONLINE
         elif message.retain and message.payload == OFFLINE and _UNNAMED_RUN.search(message.topic):

@@ -27,6 +27,13 @@ class Topics:
     def state(self, origin: Origin) -> str:
         return f"{self.prefix}/{place(*origin.key)}/state"
 
+    def current(self, state: str) -> str:
+        """Says whether the program that wrote the `state` topic still keeps it."""
+        return f"{state.removesuffix('/state')}/current"
+
+    def every_state(self) -> list[str]:
+        return [f"{self.prefix}/+/state", f"{self.prefix}/+/+/state"]
+
     def event(self, place: str) -> str:
         return f"{self.prefix}/{place}/event"
 
@@ -46,7 +53,7 @@ class Topics:
             "state_topic": state,
             "value_template": "{{ value_json.label[:255] }}",  # its limit for a state
             "json_attributes_topic": state,
-            "availability": [{"topic": program}, {"topic": camera}],
+            "availability": [{"topic": topic} for topic in (program, camera, self.current(state))],
             "availability_mode": "all",
             "qos": 1,
             "device": {"identifiers": [f"edgeinfer_{_digest(camera)}"], "name": origin.feed},

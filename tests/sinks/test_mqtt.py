@@ -82,8 +82,18 @@ def test_predictions_set_the_state_when_the_label_changes(broker):
     assert labels(listener, "edgeinfer/door/state") == ["open"]
     assert len(listener.records("edgeinfer/door/event")) == 2
     assert len(listener.records("edgeinfer/cat.jpg/event")) == 1
-    kept = {"edgeinfer/door/state", "edgeinfer/door/status", "edgeinfer/programs/pi/running"}
-    assert set(broker.retained()) == kept
+    kept = "door/state", "door/current", "door/status", "programs/pi/running"
+    assert set(broker.retained()) == {f"edgeinfer/{topic}" for topic in kept}
+
+
+def test_a_region_that_a_later_run_lacks_stays_unavailable(broker):
+    with mqtt(broker.url, name="other").setup() as other:
+        other(event("cat", feed="yard"))
+        Stream([event("shut", region="old")]).tap(mqtt(broker.url, name="pi")).run()
+        with mqtt(broker.url, name="pi").setup() as send:
+            send(event("open", region="new"))
+            shown = {("door", "old"): "unavailable", ("door", "new"): "open", ("yard", None): "cat"}
+            eventually(lambda: sensors(broker) == shown)
 
 
 def test_two_sinks_leave_each_other_alone(broker, logs):
