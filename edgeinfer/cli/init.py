@@ -22,7 +22,7 @@ def init(
     Parameters
     ----------
     sources
-        RTSP, MJPEG or snapshot URLs, or camera numbers or devices.
+        RTSP, MJPEG or snapshot URLs, camera numbers or devices, or folders.
     folder
         Where to write. No file is overwritten.
     """

@@ -10,7 +10,7 @@ from edgeinfer.cli.terminal import counted, say
 from edgeinfer.daemon import logs
 from edgeinfer.daemon.blueprint import draw_up
 from edgeinfer.daemon.config import Config, ModelConfig
-from edgeinfer.daemon.reading import MistakesError, read_config
+from edgeinfer.daemon.reading import Mistakes, MistakesError, read_config
 from edgeinfer.errors import MissingExtraError
 
 
@@ -60,7 +60,14 @@ def serve(
             print(address)
             say(advice)
         elif check:
-            site = draw_up(read(), config.absolute().parent if config else Path.cwd())
+            from edgeinfer.daemon.web.server import check_server
+
+            written, mistakes = read(), Mistakes()
+            with mistakes.at("server"):
+                check_server(written.server)
+            with mistakes.at(""):
+                site = draw_up(written, config.absolute().parent if config else Path.cwd())
+            mistakes.raise_any()
             sizes = len(site.models), len(site.cameras), len(site.sinks)
             say(f"no mistakes: {', '.join(map(counted, sizes, ('model', 'camera', 'sink')))}")
         else:
@@ -68,8 +75,8 @@ def serve(
 
             logs.configure(verbose)
             run_daemon(read, config)
-    except MistakesError as mistakes:
-        for line in mistakes.lines:
+    except MistakesError as error:
+        for line in error.lines:
             say(f"{config or 'edgeinfer'}: {line}")
         return COULD_NOT_START
     return 0

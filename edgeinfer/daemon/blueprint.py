@@ -1,10 +1,10 @@
 """From a config to the models, streams and sinks that it describes. Nothing is started here."""
 
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from os.path import isdir
+from os.path import exists, isdir
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +12,7 @@ from urllib.parse import quote
 from msgspec.structs import asdict
 
 import edgeinfer as ei
-from edgeinfer.daemon.config import CameraConfig, Config, ModelConfig
+from edgeinfer.daemon.config import CameraConfig, Config, ModelConfig, is_file_source
 from edgeinfer.daemon.models import ServedModel, Stamp, stamp_of
 from edgeinfer.daemon.reading import Mistakes, suggestion
 from edgeinfer.errors import ConfigError, EdgeInferError
@@ -30,10 +30,29 @@ class CameraPlan:
     steps_file: Path | None
     steps_stamp: Stamp
 
-    def stream(self, observe: Observe = lambda stream: stream) -> ei.Stream[Any]:
+    def stream(self, observe: Observe) -> ei.Stream[Any]:
         """What a user could have written. `observe` is applied where the predictions are."""
+        return self._steps(self._frames(), observe)
+
+    def check(self, *, may_be_absent: bool) -> None:
+        """Raises what `stream` would, save for a folder or file that may yet be mounted."""
+        is_excused = may_be_absent and self._is_absent
+        self._steps(ei.Stream(()) if is_excused else self._frames(), lambda stream: stream)
+
+    def model_of(self, region: str | None) -> ServedModel:
+        return self.models.get(region, self.models[None])
+
+    @property
+    def regions(self) -> set[str | None]:
+        """None is the whole frame."""
+        return {*self.config.regions} or {None}
+
+    @property
+    def _is_absent(self) -> bool:
+        return is_file_source(source := self.config.source) and not exists(source)
+
+    def _steps(self, frames: ei.Stream[ei.Frame], observe: Observe) -> ei.Stream[Any]:
         config, model = self.config, self.models[None].classifier
-        frames = self._frames()
         if config.regions:
             boxes = {name: ei.Box(*region.box) for name, region in config.regions.items()}
             frames = frames.pipe(ei.regions, **boxes)
@@ -47,28 +66,29 @@ class CameraPlan:
             results = results.pipe(ei.smooth, half_life=config.smooth)
         return results.pipe(observe).pipe(ei.changes, min_score=config.min_score, hold=config.hold)
 
-    def model_of(self, region: str | None) -> ServedModel:
-        return self.models.get(region, self.models[None])
-
     def _frames(self) -> ei.Stream[ei.Frame]:
         config = self.config
+        if self._is_absent:
+            raise ConfigError(f"{config.source}: no such folder or video; a URL needs its rtsp://")
         if isinstance(config.source, str) and isdir(config.source):
-            return ei.watch_folder(config.source)
+            return ei.watch_folder(config.source, name=self.name)
         keys = ("fps", "username", "password", "hwaccel", "timeout", "options")
         return ei.camera(config.source, name=self.name, **{k: getattr(config, k) for k in keys})
 
     def _own_steps(self, frames: ei.Stream[ei.Frame], model: ei.Classifier) -> ei.Stream[Any]:
         module, _, function = str(self.config.steps).rpartition(":")
+        if not module:
+            raise ConfigError("steps must name a function(frames, model), as in steps.py:build")
         try:
             file = self.steps_file
             names = runpy.run_path(str(file)) if file else vars(import_module(module))
+            if function not in names:
+                raise ConfigError(f"steps: {module} has no function {function!r}")
             stream = names[function](frames, model)
         except EdgeInferError:
             raise
-        except Exception as error:
-            raise ConfigError(
-                f"steps must name a function(frames, model), as in steps.py:build: {error!r}"
-            ) from error
+        except (Exception, SystemExit) as error:
+            raise ConfigError(f"steps: {self.config.steps} raised {error!r}") from error
         if not isinstance(stream, ei.Stream):
             raise ConfigError(f"steps: {function} must return a stream, not {stream!r}")
         return stream
@@ -82,8 +102,16 @@ class Blueprint:
     sinks: dict[str, tuple[object, ei.Stage[Any]]]  # each with all that it was made from
 
 
-def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}) -> Blueprint:
-    """Loads the models that are not among `loaded` already. Raises with every mistake."""
+def draw_up(
+    config: Config,
+    folder: Path,
+    loaded: Mapping[str, ServedModel] = {},
+    known_sources: Collection[object] = (),
+) -> Blueprint:
+    """Loads the models that are not among `loaded` already. Raises with every mistake.
+
+    One of the `known_sources` that is absent is no mistake: its camera is offline.
+    """
     mistakes, models, cameras = Mistakes(), dict[str, ServedModel](), {}
     wanted: dict[str, ModelConfig] = {}
 
@@ -121,7 +149,7 @@ def draw_up(config: Config, folder: Path, loaded: Mapping[str, ServedModel] = {}
             file = folder / module if module.endswith(".py") else None
             stamp = stamp_of([file] if file else [])
             cameras[name] = CameraPlan(name, camera, own, file, stamp)
-            cameras[name].stream()
+            cameras[name].check(may_be_absent=camera.source in known_sources)
     if not (config.models or config.cameras):
         with mistakes.at("models"):
             find(config.default_model)

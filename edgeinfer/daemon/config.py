@@ -1,15 +1,17 @@
 """The daemon's TOML file, as types."""
 
 import os
+import re
 import socket
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeGuard
 
 import platformdirs
 from msgspec import Meta, Struct, field
 
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.hub import DEFAULT_MODEL
+from edgeinfer.vision import Box
 
 CONFIG_VERSION = 1
 
@@ -45,6 +47,12 @@ class Secret(Table, frozen=True, kw_only=True):
 SECRET, LOCATION = "may be a Secret", "may be a path, relative to the config file"
 Text = Annotated[str, SECRET]
 Location = Annotated[str, LOCATION]
+
+
+def is_file_source(source: object) -> TypeGuard[str]:
+    """Whether it can only be a folder or a video: not a URL, even a mistyped one, or a device."""
+    form = r"(?!/dev/|\d+$)([A-Za-z]:)?[^:@=]+"
+    return isinstance(source, str) and bool(re.fullmatch(form, source))
 
 
 def _state_folder() -> Path:
@@ -87,8 +95,11 @@ class ModelConfig(Table, frozen=True, kw_only=True):
 
 
 class RegionConfig(Table, frozen=True, kw_only=True):
-    box: tuple[Fraction, Fraction, Fraction, Fraction]
+    box: tuple[float, float, float, float]
     model: Location | None = None
+
+    def __post_init__(self) -> None:
+        Box(*self.box)
 
 
 class CameraConfig(Table, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """A model as the daemon serves it."""
 
+import stat
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -84,7 +85,9 @@ def stamp_of(paths: list[Path]) -> Stamp:
 
     def one(path: Path) -> tuple[int, ...] | None:
         with suppress(OSError, ValueError):
-            return (status := path.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns
+            if not stat.S_ISREG((status := path.stat()).st_mode):
+                return ()  # what goes on in a folder is no change
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return None
 
     return tuple(map(one, paths))

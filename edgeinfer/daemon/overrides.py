@@ -1,5 +1,6 @@
 """What was changed on the page or through the API. It overrides the config, across restarts."""
 
+from os.path import exists
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from edgeinfer import log
 from edgeinfer.cache import write_atomically
 from edgeinfer.daemon.config import Config, RegionConfig, Table
 from edgeinfer.errors import ConfigError
@@ -47,12 +49,17 @@ class Overrides(Table, frozen=True, kw_only=True):
 
     def apply(self, config: Config) -> Config:
         cameras, state = dict(config.cameras), config.server.state
-        for name in cameras.keys() & self.cameras.keys():
-            camera, changes = cameras[name], self.cameras[name]
-            regions = camera.regions | {
-                key: replace(region, model=region.model and str(state / region.model))
-                for key, region in changes.regions.items()
-            }
+        for name, changes in self.cameras.items():
+            if not (camera := cameras.get(name)):
+                if changes.regions:
+                    log.warning("regions were taught for a camera that is gone", camera=name)
+                continue
+            regions = dict(camera.regions)
+            for key, region in changes.regions.items():
+                if (file := region.model and str(state / region.model)) and not exists(file):
+                    log.warning("a taught model is gone; teach again", camera=name, region=key)
+                else:
+                    regions[key] = replace(region, model=file)
             enabled = camera.enabled if changes.enabled is None else changes.enabled
             # Teaching every region must not unload the model that requests get by default.
             model = config.model_of(camera)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
-from edgeinfer.daemon.config import LOCATION, SECRET, Config, Secret, Table
+from edgeinfer.daemon.config import LOCATION, SECRET, Config, Secret, Table, is_file_source
 from edgeinfer.errors import ConfigError, EdgeInferError
 
 LARGEST_CONFIG = 1 << 20
@@ -39,6 +39,8 @@ class Mistakes:
         """Notes an error of the block, and goes on after it."""
         try:
             yield
+        except MistakesError as error:  # which have their keys
+            self.lines += error.lines
         except (EdgeInferError, msgspec.ValidationError) as error:
             self.add(key, error)
 
@@ -48,6 +50,29 @@ class Mistakes:
 
 
 def read_config(path: Path) -> Config:
+    reader = _Reader(path.absolute().parent)
+    config: Config = reader.read(_parse(path), Config, "")
+    reader.mistakes.raise_any()
+    return config
+
+
+def files_named_in(path: Path) -> list[Path]:
+    """All that may be a file, present or not, even in a config that has mistakes."""
+
+    def texts(value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield re.sub(r"(?<=\.py):\w+$", "", value)
+        elif isinstance(value, dict | list):
+            for each in value.values() if isinstance(value, dict) else value:
+                yield from texts(each)
+
+    try:
+        return [path.parent / expanduser(text) for text in texts(_parse(path))]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _parse(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_CONFIG + 1)
@@ -55,19 +80,17 @@ def read_config(path: Path) -> Config:
             raise ConfigError(f"{path}: a config may have up to 1 MiB")
         if any(line.count(".") > MOST_DOTS for line in text.split("\n")):
             raise ConfigError(f"{path}: a line may have up to {MOST_DOTS} dots")
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except ConfigError:
         raise
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text: save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         is_escape = re.search("hex value|Unescaped", str(error))
         hint = "; put a Windows path in 'single quotes'" if is_escape else ""
-        raise ConfigError(f"{path}: not TOML in UTF-8: {error}{hint}") from None
-    reader = _Reader(path.absolute().parent)
-    config: Config = reader.read(document, Config, "")
-    reader.mistakes.raise_any()
-    return config
+        raise ConfigError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -119,7 +142,8 @@ class _Reader:
         value = msgspec.convert(value, kind)
         if LOCATION in marks and isinstance(value, str) and value:
             path = self._path(value)
-            if exists(path) or value.lower().endswith(".onnx"):
+            is_source = SECRET in marks and is_file_source(value)
+            if is_source or exists(path) or value.lower().endswith(".onnx"):
                 return str(path)
         return value
 

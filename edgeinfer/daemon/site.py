@@ -1,8 +1,9 @@
 """`Site`: all that runs, kept in step with the config."""
 
 import gc
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from edgeinfer.daemon.blueprint import Blueprint, draw_up
 from edgeinfer.daemon.config import Config
 from edgeinfer.daemon.models import ServedModel, Stamp, files_of, stamp_of
 from edgeinfer.daemon.overrides import Overrides
+from edgeinfer.daemon.reading import files_named_in
 from edgeinfer.daemon.runners import CameraRunner, News, Runner, SinkRunner
 from edgeinfer.errors import EdgeInferError
 from edgeinfer.stream import StageStats
@@ -40,7 +42,7 @@ class Site:
         self._read, self._path = read, path
         self._folder = path.absolute().parent if path else Path.cwd()
         self._changing = anyio.Lock()
-        self._wanted_files: list[Path] = []
+        self._wanted_files = files_named_in(path) if path else []
 
     @property
     def stuck(self) -> list[str]:
@@ -57,9 +59,8 @@ class Site:
 
     def stamp(self) -> Stamp:
         """Differs once a file that the site is made from has changed."""
-        steps = (camera.plan.steps_file for camera in self.cameras.values())
         models = (file for model in self.models.values() for file in files_of(model.config))
-        return stamp_of(sorted({*filter(None, (self._path, *steps)), *models, *self._wanted_files}))
+        return stamp_of(sorted({*filter(None, [self._path]), *models, *self._wanted_files}))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -78,8 +79,10 @@ class Site:
     async def reload(self) -> None:
         """Take up the config as it is now. If anything in it is bad, nothing changes."""
         try:
+            if self._path:
+                self._wanted_files = await anyio.to_thread.run_sync(files_named_in, self._path)
             written = await anyio.to_thread.run_sync(self._read)
-            self._wanted_files = [file for model in written.models for file in files_of(model)]
+            self._wanted_files += (file for model in written.models for file in files_of(model))
             if written.server != self._written.server:
                 log.warning("changes to [server] take effect at the next start")
             await self._change(replace(written, server=self._written.server))
@@ -108,8 +111,9 @@ class Site:
         async with self._changing:
             written, overrides = written or self._written, edit(self.overrides)
             config = overrides.apply(written)
+            sources = [camera.source for camera in self.config.cameras.values()]
             blueprint = await anyio.to_thread.run_sync(
-                draw_up, config, self._folder, self.models, abandon_on_cancel=True
+                draw_up, config, self._folder, self.models, sources, abandon_on_cancel=True
             )
             if not self.stopping.is_set():
                 with anyio.CancelScope(shield=True):
@@ -127,8 +131,8 @@ class Site:
         for camera in stale:
             if not ((plan := new.cameras.get(camera.name)) and plan.config.enabled):
                 camera.announce_off()
-        await self._switch_sinks(new)
         kept = {name: camera for name, camera in self.cameras.items() if camera not in stale}
+        await self._switch_sinks(new, kept.values())
         self.cameras = {
             name: kept.get(name) or CameraRunner(plan, self._publish)
             for name, plan in new.cameras.items()
@@ -137,16 +141,22 @@ class Site:
             if name not in kept and camera.plan.config.enabled:
                 camera.start(self._tasks)
 
-    async def _switch_sinks(self, new: Blueprint) -> None:
+    async def _switch_sinks(self, new: Blueprint, kept: Iterable[CameraRunner]) -> None:
         old, fresh = self.sinks, {}
+        lost_regions = any(  # MQTT marks their states as stale when it connects
+            name in new.cameras and camera.plan.regions - new.cameras[name].regions
+            for name, camera in self.cameras.items()
+        )
         for name, (settings, sink) in new.sinks.items():
-            if name not in old or old[name].settings != settings:
+            is_same = name in old and old[name].settings == settings
+            if not is_same or (name == "mqtt" and lost_regions):
                 fresh[name] = SinkRunner(name, settings, sink)
         self.sinks = {name: fresh.get(name) or old[name] for name in new.sinks}
         if mqtt := fresh.get("mqtt"):  # it shows the present, which it has not been told yet
-            for camera in self.cameras.values():
-                for news in filter(None, (camera.status, *camera.events.values())):
-                    mqtt.put(news)
+            statuses = (camera.status for camera in self.cameras.values() if camera.status)
+            events = (event for camera in kept for event in camera.events.values())
+            for news in chain[News](statuses, events):
+                mqtt.put(news)
         async with anyio.create_task_group() as draining:  # first, since they hold the spools
             for name, runner in old.items():
                 if self.sinks.get(name) is not runner:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from os.path import exists, isdir
 from pathlib import Path
 
 import anyio
@@ -44,7 +45,10 @@ class Probe:
 def probe_all(sources: list[str]) -> list[Probe]:
     """Waits for one picture from each, all at once."""
     probes = [Probe(f"camera{number}", source) for number, source in enumerate(sources, 1)]
-    streams = [ei.camera(probe.source, name=probe.name) for probe in probes]
+    streams = [
+        (ei.watch_folder if isdir(probe.source) else ei.camera)(probe.source, name=probe.name)
+        for probe in probes
+    ]
 
     async def look(probe: Probe, frames: ei.Stream[ei.Frame]) -> None:
         with anyio.move_on_after(PROBE_SECONDS), suppress(ei.DeviceError):
@@ -86,7 +90,7 @@ model = "{DEFAULT_MODEL}"
 
 
 def _camera_text(probe: Probe) -> str:
-    is_file = "://" not in probe.source and Path(probe.source).is_file()
+    is_file = "://" not in probe.source and exists(probe.source)
     source = str(Path(probe.source).absolute()) if is_file else probe.source
     value = (
         f'{{ file = "{probe.secret}" }}' if probe.secret else json.dumps(source, ensure_ascii=False)

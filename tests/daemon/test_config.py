@@ -46,7 +46,8 @@ def test_every_mistake_is_named_with_its_key_and_a_fix(check):
             "models: expected entries written as [[models]]",
             "cameras.yard.fps: Expected `float`, got `str`",
             "cameras.yard.password: the environment variable NO_SUCH_VARIABLE is not set",
-            "cameras.yard.regions.'front door'.box: Expected `float` <= 1.0 - at `$[2]`",
+            "cameras.yard.regions.'front door': Box(left=0.0, top=0.0, right=640.0, bottom=1.0): "
+            "edges are fractions of the frame, from 0 to 1",
             "cameras.yard.source: is missing; add it",
         ],
     )
@@ -145,3 +146,17 @@ def test_init_probes_and_keeps_passwords_out_of_the_config(cli, tmp_path):
     command = ["systemd-analyze", "verify", "--man=no", "edgeinfer.service"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, "edgeinfer.service" in done.stderr) == (0, False), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ('server.host = "127.0.0.1:8420"', "the port has a key"),
+        ('server.tls_cert = "no.pem"', "expected a certificate"),
+        ('server.state = "colors.onnx"', "is a file"),
+        ('cameras.a.source = "inbox"', "no such folder"),
+    ],
+)
+def test_check_finds_what_would_spoil_a_start(check, setting, words):
+    code, [line] = check(f'models = [{{ model = "colors.onnx" }}]\n{setting}')
+    assert (code, words in line) == (2, True)

@@ -118,6 +118,7 @@ REFUSALS = {
     "preset": (400, "?model=bare", picture("red"), {}),
     "top must be": (400, "?top=0", picture("red"), {}),
     "has no file": (400, "", *form(('name="image"', b"photo.jpg"))),
+    "goes in the URL": (400, "", *form(('name="top"', b"1"), ('name="a"; filename="a"', b"x"))),
     "one file": (400, "", *form(*[('name="a"; filename="a"', picture("red"))] * 2)),
     "boundary": (400, "", b"x", {"Content-Type": "multipart/form-data"}),
     "gzip or deflate": (415, "", b"x", {"Content-Encoding": "br"}),

@@ -13,6 +13,8 @@ from PIL import Image
 
 from edgeinfer.daemon import logs, runners
 from edgeinfer.daemon import site as site_module
+from edgeinfer.daemon.config import RegionConfig
+from edgeinfer.daemon.overrides import Overrides
 from edgeinfer.daemon.reading import read_config
 from edgeinfer.daemon.site import Site
 from edgeinfer.testing import LoopbackCamera
@@ -122,6 +124,56 @@ async def test_a_step_that_hangs_shows_in_the_health(tmp_path, text, monkeypatch
         await until(lambda: "hang" in site.stuck)
         assert not site.is_ready
     assert not [t for t in threading.enumerate() if t.name.startswith("edgeinfer")]
+
+
+async def test_a_missing_folder_is_offline_alone(tmp_path, text, colors, monkeypatch):
+    monkeypatch.setattr(runners, "FIRST_RESTART", 0.01)
+    async with running(tmp_path, text + 'cameras.f.source = "inbox"') as site:
+        await until(lambda: site.cameras["f"].state == "offline" and label(site, "a") == "red")
+        await site.set_enabled("a", False)
+        colors.rename(tmp_path / "inbox")
+        await until(lambda: site.cameras["f"].results == 3)
+        await reload(site, tmp_path, text + 'cameras.f.source = "inbx"')
+        assert "inbx" in site.problem
+
+
+@pytest.mark.parametrize(
+    ("setting", "file", "mended"),
+    [
+        ('password = { file = "secret" }', "secret", "hunter2"),
+        ('steps = "steps.py:build"', "steps.py", STEPS.format("id")),
+    ],
+)
+async def test_mending_a_file_of_a_refused_config_shows(tmp_path, text, setting, file, mended):
+    (tmp_path / "steps.py").write_text("raise SystemExit('need a pin')")
+    async with running(tmp_path, text) as site:
+        await reload(site, tmp_path, text.replace("fps = 20", setting))
+        assert file in site.problem
+        stamp = site.stamp()
+        (tmp_path / file).write_text(mended)
+        assert site.stamp() != stamp
+        await site.reload()
+        assert site.problem is None
+
+
+async def test_a_taught_model_that_is_gone_stops_nothing(tmp_path, text, caplog):
+    taught = RegionConfig(box=(0, 0, 1, 1), model="taught/gone.onnx")
+    Overrides().with_region("a", "gate", taught).write(tmp_path / "state")
+    async with running(tmp_path, text) as site:
+        await until(lambda: label(site, "a") == "red")
+    assert "a taught model is gone" in caplog.text
+
+
+async def test_a_renamed_region_leaves_no_valid_state_behind(tmp_path, text):
+    def current():
+        return [broker.retained().get(f"edgeinfer/{at}/current") for at in ("a/x", "a/y", "b")]
+
+    with Broker(tmp_path) as broker:
+        text = text.replace("fps = 20", "regions.x.box = [0, 0, 1, 1]")
+        async with running(tmp_path, text := f'{text}mqtt.url = "{broker.url}"') as site:
+            await until(lambda: current() == ["online", None, "online"])
+            await reload(site, tmp_path, text.replace("regions.x", "regions.y"))
+            await until(lambda: current() == ["offline", "online", "online"])
 
 
 def states(broker):

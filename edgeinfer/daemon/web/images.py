@@ -77,6 +77,8 @@ async def _read_image(request: Request) -> tuple[str, bytes]:
     except (MultiPartException, ValueError) as error:
         raise HTTPException(400, f"expected a form with one file: {error}") from None
     try:
+        if options := {"model", "top"}.intersection(form):
+            raise HTTPException(400, f"{min(options)} goes in the URL, as in ?model=gate&top=1")
         for _, value in form.multi_items():
             if isinstance(value, UploadFile):
                 return value.filename or "upload", await value.read()

@@ -1,6 +1,7 @@
 """Listens for HTTP until the site stops."""
 
 import os
+import re
 import secrets
 import socket
 import sys
@@ -9,6 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 import anyio
 import uvicorn
 from anyio.abc import TaskStatus
+from starlette.responses import Response
+from starlette.types import ASGIApp
 
 from edgeinfer import log
 from edgeinfer.daemon.config import ServerConfig
@@ -32,6 +35,15 @@ async def serve_http(site: Site, *, task_status: TaskStatus[None]) -> None:
                 task_status.started()
                 await server.serve([listener])
         tasks.cancel_scope.cancel()
+
+
+def check_server(settings: ServerConfig) -> None:
+    """Raises what can be told without listening."""
+    if re.fullmatch(r"[^:]*:[^:]*|.*[/\]\s].*", settings.host):
+        raise ConfigError("host is an address or a name alone; the port has a key of its own")
+    if settings.state.is_file():
+        raise ConfigError(f"state must be a folder, and {settings.state} is a file")
+    _configure(Response(), settings)
 
 
 class _Server(uvicorn.Server):
@@ -61,7 +73,7 @@ def _token(settings: ServerConfig) -> str:
         return secrets.token_urlsafe(32)
 
 
-def _configure(app: App, settings: ServerConfig) -> uvicorn.Config:
+def _configure(app: ASGIApp, settings: ServerConfig) -> uvicorn.Config:
     certificate, key = settings.tls_cert, settings.tls_key
     if key and not certificate:
         raise ConfigError("server.tls_key needs server.tls_cert")
