@@ -4,7 +4,6 @@ import atexit
 import gc
 import os
 import sys
-import threading
 from typing import NoReturn
 
 
@@ -13,12 +12,11 @@ def run() -> NoReturn:
 
     @atexit.register  # the first to be registered is the last to run
     def leave() -> None:
-        """A thread left in ONNX Runtime, as by a stop while loading, aborts Python's teardown."""
-        if threading.active_count() > 1:
-            sys.stdout.flush()
-            os._exit(status)
+        """Skips Python's teardown: it is slow, and aborts if a thread is left in ONNX Runtime."""
+        sys.stdout.flush()
+        os._exit(status)
 
-    # Imports make many objects and no garbage, so the collector is kept off them, even at exit.
+    # Imports make many objects and no garbage, so the collector is kept off them.
     gc.disable()
     from edgeinfer.cli import main, options, report  # noqa: F401
 

@@ -65,7 +65,7 @@ def _is_measure(output: TensorInfo) -> bool:
     return dtype is not None and (dtype.kind == "f" or (dtype.kind in "iu" and dtype.itemsize <= 2))
 
 
-def _noise(info: TensorInfo, shape: Shape | None, size: int, random: np.random.Generator) -> Array:
+def _noise(info: TensorInfo, shape: Shape | None, size: int, random: "np.random.Generator") -> Array:
     assert info.dtype is not None
     if shape is None or not info.allows(shape):
         shape = info.resolved_shape()[:1] + info.resolved_shape(size)[1:]
@@ -78,7 +78,7 @@ def _noise(info: TensorInfo, shape: Shape | None, size: int, random: np.random.G
     return np.ones(shape, info.dtype)  # valid as an index, a length and a mask
 
 
-def _nudged(tensor: Array, random: np.random.Generator) -> Array:
+def _nudged(tensor: Array, random: "np.random.Generator") -> Array:
     """With the error that bf16 would give it."""
     if tensor.dtype.kind == "f":
         return np.asarray(tensor * (1 + random.uniform(-1, 1, tensor.shape) / 256), tensor.dtype)
