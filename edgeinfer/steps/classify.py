@@ -7,6 +7,7 @@ from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.reminder import Reminder
 from edgeinfer.runtime.cores import usable_cores
+from edgeinfer.runtime.devices import CPU
 from edgeinfer.runtime.tensors import Array
 from edgeinfer.steps.places import Places
 from edgeinfer.stream import Stream, stage
@@ -106,8 +107,10 @@ def classify(
         predictions = scored.flat_map(iter, name="unbatch").map(top_k, workers=streams)
     else:
         # With a stream for each core, one thread takes an image all the way. No core then waits
-        # for another, whichever of decoding and inference costs more.
-        scored_singly = tensors.map(infer, workers=streams, inline=streams == cores)
+        # for another, whichever of decoding and inference costs more. Other providers hand the
+        # work to threads of their own, and leave gaps that separate decoders fill.
+        all_the_way = streams == cores and model.predictor.device == CPU
+        scored_singly = tensors.map(infer, workers=streams, inline=all_the_way)
         predictions = scored_singly.map(top_k, inline=True)
     return predictions.catch(_BadLiveFrameError, do=_skip(), inline=True)
 
