@@ -7,18 +7,19 @@ from pathlib import Path
 
 import anyio
 
-from edgeinfer import log
-from edgeinfer.daemon import memory, systemd
+from edgeinfer import heap, log
+from edgeinfer.daemon import systemd
 from edgeinfer.daemon.config import Config
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.web.server import serve_http
 from edgeinfer.stream.station import sole
 
 POLL_SECONDS = 1.0
+TRIM_SECONDS = 30.0
 
 
 def run_daemon(read: Callable[[], Config], path: Path | None) -> None:
-    memory.share_arenas()
+    heap.share_arenas()
     try:
         anyio.run(_serve, read, path)
     except BaseExceptionGroup as group:
@@ -34,7 +35,7 @@ async def _serve(read: Callable[[], Config], path: Path | None) -> None:
         async with anyio.create_task_group() as chores:
             chores.start_soon(_load_and_reload, site, reload_wanted)
             chores.start_soon(_feed_watchdog, site)
-            chores.start_soon(memory.keep_trimming)
+            chores.start_soon(_trim_heap)
             await site.stopping.wait()
             chores.cancel_scope.cancel()
         systemd.notify("STOPPING=1")
@@ -70,3 +71,10 @@ async def _feed_watchdog(site: Site) -> None:
         else:
             systemd.notify("WATCHDOG=1")
         await anyio.sleep(period / 3)
+
+
+async def _trim_heap() -> None:
+    """Gives back what a replaced model or a burst of requests has left."""
+    while True:
+        await anyio.sleep(TRIM_SECONDS)
+        heap.trim()

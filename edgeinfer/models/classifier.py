@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 from msgspec import structs
 
-from edgeinfer import vision
+from edgeinfer import heap, vision
 from edgeinfer.errors import ConfigError
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.models.prepare import CardLike, LabelsLike, Prepared, StrPath, prepare
@@ -139,6 +139,7 @@ class Classifier:
     def _open(self, spec: Prepared, settings: Settings, hardware: HardwareSettings) -> None:
         if settings.batch_size and spec.batch not in (None, settings.batch_size):
             raise ConfigError(f"{spec.name}: its batch size is fixed at {spec.batch}")
+        heap.reuse_large_blocks()
         self.spec, self.top, self.labels = spec, _TOP, spec.scoring.labels
         self.batch_size = spec.batch or settings.batch_size or 1
         self._load = partial(

@@ -65,7 +65,9 @@ def _is_measure(output: TensorInfo) -> bool:
     return dtype is not None and (dtype.kind == "f" or (dtype.kind in "iu" and dtype.itemsize <= 2))
 
 
-def _noise(info: TensorInfo, shape: Shape | None, size: int, random: "np.random.Generator") -> Array:
+def _noise(
+    info: TensorInfo, shape: Shape | None, size: int, random: "np.random.Generator"
+) -> Array:
     assert info.dtype is not None
     if shape is None or not info.allows(shape):
         shape = info.resolved_shape()[:1] + info.resolved_shape(size)[1:]
