@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import threading
 from typing import NoReturn
 
 
@@ -13,8 +14,10 @@ def run() -> NoReturn:
     @atexit.register  # the first to be registered is the last to run
     def leave() -> None:
         """Skips Python's teardown: it is slow, and aborts if a thread is left in ONNX Runtime."""
-        sys.stdout.flush()
-        os._exit(status)
+        may_hold_files = "serve" in sys.argv[1:2]  # of the user's own steps, which it would flush
+        if threading.active_count() > 1 or not may_hold_files:
+            sys.stdout.flush()
+            os._exit(status)
 
     # Imports make many objects and no garbage, so the collector is kept off them.
     gc.disable()
