@@ -75,9 +75,10 @@ def _watch(folder: str, timeout: float, name: str) -> Iterator[Frame | Status]:
                     yield from inbox.whole_files()
         except (OSError, RuntimeError) as error:
             # The watcher gives up at a name that is not UTF-8. The next listing finds that file.
-            if "Unable to decode path" not in str(error):
+            if "Unable to decode path" in str(error):
+                yield from inbox.whole_files()
+            else:
                 yield from state.offline(getattr(error, "strerror", None) or str(error))
-            yield from inbox.whole_files()
             stop.wait(FIRST_RETRY)
 
 
