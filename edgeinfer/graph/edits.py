@@ -51,3 +51,16 @@ def keep_only(model: onnx.ModelProto, tensor: str) -> onnx.ModelProto:
                 del values[index]
     del graph.output[:]
     return model
+
+
+def spell_out_zero_points(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Gives the int8 weights of each MatMulInteger the zero point that they have by default."""
+    wiring = Wiring(model.graph)
+    zero = onnx.helper.make_tensor(wiring.unused_name("zero_point"), onnx.TensorProto.INT8, [], [0])
+    for node in model.graph.node:
+        if node.op_type == "MatMulInteger" and not any(node.input[3:]):
+            weights = wiring.initializers.get(node.input[1])
+            if weights and weights.data_type == zero.data_type:
+                node.input[:] = [*[*node.input, ""][:3], zero.name]
+    model.graph.initializer.append(zero)
+    return model

@@ -19,7 +19,7 @@ from edgeinfer.runtime.edits import freeze
 from edgeinfer.runtime.options import Setup, provider_options, session_options
 from edgeinfer.runtime.probe import find_fault
 from edgeinfer.runtime.providers import CUDA, OPENVINO_CPU, QNN, error_text, is_device_loss
-from edgeinfer.runtime.saturation import int8_saturates
+from edgeinfer.runtime.saturation import int8_saturates, safe_to_load
 from edgeinfer.runtime.tensors import Shape
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def load_session(
 
 def _on_cpu(model: Path | bytes, setup: Setup) -> ort.InferenceSession:
     try:
-        return _open(model, setup, session_options(setup))
+        return _open(safe_to_load(model), setup, session_options(setup))
     except Exception as error:
         raise ModelError(error_text(error)) from error
 
