@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+import numpy as np
 import onnx
 
 from edgeinfer.errors import InputError
 from edgeinfer.graph.wiring import Wiring
 
 _OPTIONAL_INPUTS_IR_VERSION = 4  # before it, every initializer had to be listed as an input
+_WEIGHTS_AT = {"DequantizeLinear": 0, "MatMulInteger": 1}
 
 
 def expose_layers(model: onnx.ModelProto, names: Iterable[str]) -> onnx.ModelProto:
@@ -54,13 +56,17 @@ def keep_only(model: onnx.ModelProto, tensor: str) -> onnx.ModelProto:
 
 
 def spell_out_zero_points(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Gives the int8 weights of each MatMulInteger the zero point that they have by default."""
+    """Gives int8 weights the zero point that they have by default."""
     wiring = Wiring(model.graph)
-    zero = onnx.helper.make_tensor(wiring.unused_name("zero_point"), onnx.TensorProto.INT8, [], [0])
-    for node in model.graph.node:
-        if node.op_type == "MatMulInteger" and not any(node.input[3:]):
-            weights = wiring.initializers.get(node.input[1])
-            if weights and weights.data_type == zero.data_type:
-                node.input[:] = [*[*node.input, ""][:3], zero.name]
-    model.graph.initializer.append(zero)
+    for number, node in enumerate(model.graph.node):
+        if node.op_type not in _WEIGHTS_AT:
+            continue
+        at = _WEIGHTS_AT[node.op_type]  # their zero point comes two places later
+        weights = wiring.initializers.get(node.input[at])
+        if weights and weights.data_type == onnx.TensorProto.INT8 and not any(node.input[at + 2 :]):
+            scale = wiring.initializers.get(node.input[1]) if at == 0 else None
+            zeros = np.zeros(scale.dims if scale else (), np.int8)
+            name = wiring.unused_name(f"zero_point{number}")
+            model.graph.initializer.append(onnx.numpy_helper.from_array(zeros, name))
+            node.input[:] = [*[*node.input, ""][: at + 2], name]
     return model

@@ -1,5 +1,4 @@
 import numpy as np
-import onnx
 import pytest
 
 import edgeinfer as ei
@@ -29,9 +28,16 @@ def test_the_largest_int8_products_are_right(product, is_forced, monkeypatch):
     assert (ei.Predictor(product).run({"x": BRIGHT})["y"] == 16 * 255 * 127).all()
 
 
-def test_an_older_runtime_is_given_the_zero_points(product, monkeypatch):
-    monkeypatch.setattr(saturation, "int8_saturates", lambda: True)
-    monkeypatch.setattr(saturation.ort, "__version__", "1.24.4")
-    mended = saturation.safe_to_load(product)
-    assert len(onnx.load_from_string(mended).graph.node[0].input) == 4
-    assert (run(mended, BRIGHT // 4) == 16 * 63 * 127).all()
+@pytest.mark.parametrize("as_if_old", [False, True])
+def test_weights_need_no_zero_point(as_if_old, monkeypatch):
+    if as_if_old:
+        monkeypatch.setattr(saturation, "_KNOWN_SAFE", (99,))
+        monkeypatch.setattr(saturation, "int8_saturates", lambda: True)
+    draft, weights = Draft(), np.full((16, 16), 127, np.int8)
+    draft.add("MatMulInteger", "y", "x", weights, np.array(5, np.uint8))
+    real = draft.add("DequantizeLinear", "real", "x", np.array(1, "f"), np.array(0, np.uint8))
+    draft.add("MatMul", "z", real, draft.add("DequantizeLinear", "w", weights, np.ones(16, "f")))
+    outputs = [tensor("y", "int32", [4, 16]), tensor("z", "f", [4, 16])]
+    model = assemble(draft, [tensor("x", "uint8", [4, 16])], outputs).SerializeToString()
+    y, z = ei.Predictor(model).run({"x": BRIGHT}).values()
+    assert (y[0, 0], z[0, 0]) == (16 * 250 * 127, 16 * 255 * 127)
