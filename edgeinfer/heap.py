@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from functools import cache
 
 _ARENA_MAX = -8  # from malloc.h
 _ARENAS = 2
@@ -10,6 +11,7 @@ _LARGE_BLOCK = 31 << 20  # glibc adapts to blocks of up to 32 MiB
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
+@cache  # a second block would come from the heap, and be zeroed
 def reuse_large_blocks() -> None:
     """Once a block this large has been freed, glibc keeps such blocks for the next picture.
 
