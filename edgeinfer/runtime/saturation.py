@@ -29,9 +29,8 @@ def safe_to_load(model: Path | bytes) -> Path | bytes:
     """Moving weights without a zero point to the safe kernels aborts ONNX Runtime 1.24."""
     if not int8_saturates() or tuple(map(int, ort.__version__.split(".")[:2])) >= _KNOWN_SAFE:
         return model
-    # A lone DequantizeLinear only reads pixels.
     content = model if isinstance(model, bytes) else model.read_bytes()
-    if b"MatMulInteger" not in content and content.count(b"DequantizeLinear") < 2:
+    if b"MatMulInteger" not in content and b"DequantizeLinear" not in content:
         return model
     from edgeinfer.graph.edits import spell_out_zero_points
     from edgeinfer.graph.files import read_model

@@ -41,3 +41,14 @@ def test_weights_need_no_zero_point(as_if_old, monkeypatch):
     model = assemble(draft, [tensor("x", "uint8", [4, 16])], outputs).SerializeToString()
     y, z = ei.Predictor(model).run({"x": BRIGHT}).values()
     assert (y[0, 0], z[0, 0]) == (16 * 250 * 127, 16 * 255 * 127)
+
+
+def test_a_lone_dequantised_weight_gets_its_zero_point(monkeypatch):
+    monkeypatch.setattr(saturation, "_KNOWN_SAFE", (99,))
+    monkeypatch.setattr(saturation, "int8_saturates", lambda: True)
+    draft, weights = Draft(), np.full((16, 16), 127, np.int8)
+    draft.add("MatMul", "y", "x", draft.add("DequantizeLinear", "w", weights, np.array(1, "f")))
+    model = assemble(draft, [tensor("x", "f", [4, 16])], [tensor("y", "f", [4, 16])])
+    content = model.SerializeToString()
+    assert saturation.safe_to_load(content) != content
+    assert ei.Predictor(content).run({"x": np.ones((4, 16), "f")})["y"] == pytest.approx(2032, 0.01)
