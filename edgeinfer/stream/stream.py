@@ -246,10 +246,10 @@ class Stream(Generic[T_co]):
 
 def merge(*streams: Stream[T]) -> Stream[T]:
     """The values of all `streams` as they come. When the rest is slow, the streams take turns."""
-    labels: set[str] = set()
-    nodes = tuple(_told_apart(stream._node, labels) for stream in streams)
     if len(streams) < 2:
         return streams[0] if streams else Stream(())
+    labels: set[str] = set()
+    nodes = tuple(_told_apart(stream._node, labels) for stream in streams)
     return _of(Relay(names=("merge",), on_loop=any(n.on_loop for n in nodes), upstream=nodes))
 
 

@@ -99,7 +99,7 @@ def _subfolders(folder: Path) -> dict[str, list[str]]:
     if not folder.is_dir():
         raise ConfigError(f"{folder}: no such folder")
     names = sorted(path.name for path in folder.iterdir() if path.is_dir())
-    return {name: list(find_images(str(folder / name))) for name in names if not is_hidden(name)}
+    return {name: _files(folder / name) for name in names if not is_hidden(name)}
 
 
 def read_examples(
