@@ -67,14 +67,13 @@ def teach(
 
 def _show(lesson: Lesson) -> None:
     headers = ["class", "images", "scenes"]
-    headers += [f"taken for {printable(label)}" for label in lesson.labels]
-    rows = [
-        [label, lesson.images[index], lesson.scenes[index], *lesson.confusion[index]]
-        for index, label in enumerate(lesson.labels)
-    ]
+    rows = [list(row) for row in zip(lesson.labels, lesson.images, lesson.scenes, strict=True)]
+    if lesson.accuracy is not None:  # or else its zeros would look like failure
+        headers += [f"taken for {printable(label)}" for label in lesson.labels]
+        rows = [[*row, *taken_for] for row, taken_for in zip(rows, lesson.confusion, strict=True)]
     show_table(rows, headers)
     if lesson.accuracy is None:
-        print("\nThe accuracy cannot be told: a class shows just one scene. Add varied pictures.")
+        print("\nTaught, but not tested: a class shows just one scene. Add varied pictures.\n")
     else:
         scenes = counted(sum(lesson.scenes), "scene")
         print(f"\nCross-validated accuracy: {lesson.accuracy:.0%} on {scenes}.\n")

@@ -19,6 +19,7 @@ Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
 FEWEST_IMAGES = 5  # of a class
+SAME_FEATURES = 0.98  # the cosine of the feature vectors of two near-duplicates
 
 
 class _Light(NamedTuple):
@@ -35,7 +36,6 @@ _LIGHTS = (
 )
 _THUMBNAIL_SIZE = (16, 16)
 _SAME_PIXELS = 4.0  # the root mean square difference of two thumbnails, of 255
-_SAME_FEATURES = 0.98  # the cosine of two feature vectors
 _OUTNUMBERED = 5  # to one
 
 
@@ -75,7 +75,7 @@ class Examples:
             # The burst's loosest frame sets how like the burst a suspect has to be.
             within_burst = features[burst] @ features[burst].T
             np.fill_diagonal(within_burst, 0)
-            alike_from = max(within_burst.max(axis=1).min(), _SAME_FEATURES)
+            alike_from = max(within_burst.max(axis=1).min(), SAME_FEATURES)
             likeness = (features[suspects] @ features[burst].T).max(axis=1)
             strays[suspects] |= likeness >= alike_from
         return strays
@@ -151,7 +151,7 @@ def _scenes(classes: Indices, features: Floats, thumbnails: Floats) -> Indices:
     for new in range(1, len(classes)):
         squared_distances = energy[:new] + energy[new] - 2 * thumbnails[:new] @ thumbnails[new]
         same_pixels = squared_distances < _SAME_PIXELS**2 * thumbnails.shape[1]
-        same_features = features[:new] @ features[new] > _SAME_FEATURES
+        same_features = features[:new] @ features[new] > SAME_FEATURES
         duplicates = (same_pixels | same_features) & (classes[:new] == classes[new])
         scenes[np.isin(scenes, scenes[:new][duplicates])] = new
     _, renumbered = np.unique(scenes, return_inverse=True)

@@ -1,6 +1,7 @@
 """Fits the layer that turns a backbone's features into calibrated scores."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +55,14 @@ class Head:
         draft.add("Mul", output, classes, familiarity)
 
 
-def fit(examples: Examples) -> tuple[Head, Floats]:
-    """The head, and each example's scores from one that never saw its scene; NaN where none can."""
+class HeldOut(NamedTuple):
+    """What a head that never saw its scene makes of each example. NaN where there is none."""
+
+    scores: Floats  # examples x classes, without the familiarity
+    familiarity: Floats
+
+
+def fit(examples: Examples) -> tuple[Head, HeldOut]:
     features = examples.features
     classes = examples.classes
     weights = _weights(examples)
@@ -80,7 +87,8 @@ def fit(examples: Examples) -> tuple[Head, Floats]:
         familiar_from = float(np.clip(_FAMILIAR_SHARE * usual, 0.05, _ALWAYS_FAMILIAR))
     matrix, bias = _ridge(features, classes, weights, class_count)
     head = Head(gain * matrix, gain * bias, _prototypes(features), familiar_from)
-    return head, _softmax(gain * margins[:, 0])
+    familiarity = 1 / (1 + np.exp(np.minimum((1 - nearest / familiar_from) / _FAMILIAR_RAMP, 50)))
+    return head, HeldOut(_softmax(gain * margins[:, 0]), familiarity.astype(np.float32))
 
 
 def _weights(examples: Examples) -> Floats:

@@ -1,12 +1,15 @@
 """The report of how teaching went."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from edgeinfer.errors import InputError
+from edgeinfer.teaching.conflicts import find_conflicts
 from edgeinfer.teaching.examples import Examples, Floats, Indices
+from edgeinfer.teaching.head import HeldOut
 
 
 class Suspect(NamedTuple):
@@ -16,6 +19,15 @@ class Suspect(NamedTuple):
     filed_as: str
     looks_like: str
     score: float
+
+
+class Trial(NamedTuple):
+    """The answer for an example from a model that never saw its scene."""
+
+    path: str
+    scene: int
+    label: str | None  # None if its class is all one scene
+    score: float  # as the model would give it, and so low for a strange scene
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class Lesson:
     left_out: tuple[Suspect, ...]  # suspects that are as good as copies of another class's pictures
     unreadable: tuple[InputError, ...]
     nothing_found: tuple[str, ...] = ()  # with `find`: the pictures that were left out for that
+    conflicts: tuple[Suspect, ...] = ()  # suspects whose view is filed under another class too
+    trials: tuple[Trial, ...] = field(default=(), repr=False)  # of all that it learnt from
 
     @property
     def accuracy(self) -> float | None:
@@ -43,30 +57,54 @@ class Lesson:
 def lesson_of(
     labels: tuple[str, ...],
     examples: Examples,
-    held_out: Floats,
+    held_out: HeldOut,
     left_out: tuple[Suspect, ...],
     unreadable: list[InputError],
 ) -> Lesson:
-    """`held_out` has each example's scores from a head that never saw its scene, or else NaN."""
     classes = examples.classes
-    tested = ~np.isnan(held_out[:, 0])
+    scores = held_out.scores
+    tested = ~np.isnan(scores[:, 0])
     confusion = np.zeros((len(labels), len(labels)), np.intp)
     for scene in np.unique(examples.scenes[tested]):
         in_scene = examples.scenes == scene
         filed_as = classes[in_scene][0]
-        taken_for = held_out[in_scene].mean(axis=0).argmax()
+        taken_for = scores[in_scene].mean(axis=0).argmax()
         confusion[filed_as, taken_for] += 1
-    mistaken = tested & (held_out.argmax(axis=1) != classes)
+    mistaken = tested & (scores.argmax(axis=1) != classes)
+    twins = find_conflicts(examples, doubted=mistaken | ~tested)
+    conflicts = tuple(_conflict(labels, examples, index, twin) for index, twin in twins.items())
+    # A conflict misleads the head about both its classes, whose good examples then look misfiled.
+    mistaken &= ~np.isin(classes, classes[[*twins, *twins.values()]])
+    misfiled = suspects_of(labels, examples.only(mistaken), scores[mistaken])
     _, first_of_each_scene = np.unique(examples.scenes, return_index=True)
     return Lesson(
         labels=labels,
         images=tuple(np.bincount(classes).tolist()),
         scenes=tuple(np.bincount(classes[first_of_each_scene]).tolist()),
         confusion=confusion,
-        suspects=left_out + suspects_of(labels, examples.only(mistaken), held_out[mistaken]),
+        suspects=left_out + conflicts + misfiled,
         left_out=left_out,
         unreadable=tuple(unreadable),
+        conflicts=conflicts,
+        trials=tuple(_trials(labels, examples, held_out)),
     )
+
+
+def _conflict(labels: tuple[str, ...], examples: Examples, index: int, twin: int) -> Suspect:
+    """Its score is the likeness of the two."""
+    filed_as, looks_like = (labels[examples.classes[one]] for one in (index, twin))
+    likeness = float(examples.features[index, 0] @ examples.features[twin, 0])
+    return Suspect(examples.paths[index], filed_as, looks_like, min(likeness, 1.0))
+
+
+def _trials(labels: tuple[str, ...], examples: Examples, held_out: HeldOut) -> Iterator[Trial]:
+    for index, path in enumerate(examples.paths):
+        scene = int(examples.scenes[index])
+        scores = held_out.scores[index] * held_out.familiarity[index]
+        if np.isnan(scores[0]):
+            yield Trial(path, scene, None, 0.0)
+        else:
+            yield Trial(path, scene, labels[scores.argmax()], float(scores.max()))
 
 
 def suspects_of(labels: tuple[str, ...], examples: Examples, scores: Floats) -> tuple[Suspect, ...]:

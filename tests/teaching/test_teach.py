@@ -145,9 +145,7 @@ def test_too_little_to_learn_from(tmp_path, cli, counts, message):
 
 def test_a_slip_between_two_bursts_is_left_out_and_named_alone(tmp_path):
     def burst(state, count):
-        scene = np.asarray(yard(state, 0))
-        noises = np.random.default_rng(0).normal(0, 2, (count, *scene.shape))
-        return [Image.fromarray((scene + noise).clip(0, 255).astype(np.uint8)) for noise in noises]
+        return noisy(yard(state, 0), count, np.random.default_rng(0))
 
     *opened, slip = burst("open", 9)
     save(tmp_path / "open", opened)
@@ -158,6 +156,34 @@ def test_a_slip_between_two_bursts_is_left_out_and_named_alone(tmp_path):
     assert lesson.left_out == lesson.suspects
     best = ei.Classifier(tmp_path / "gate.onnx")(slip).top[0]
     assert (best.label, best.score > 0.9) == ("open", True)
+
+
+def noisy(image, count, random):
+    scene = np.asarray(image)
+    noises = random.normal(0, 2, (count, *scene.shape))
+    return [Image.fromarray((scene + noise).clip(0, 255).astype(np.uint8)) for noise in noises]
+
+
+@pytest.mark.parametrize(("good", "slips"), [(4, 1), (5, 1), (5, 2)])
+def test_one_view_under_two_classes_is_the_only_suspect(tmp_path, good, slips):
+    random = np.random.default_rng(0)
+    save(tmp_path / "in/open", noisy(yard("open", 0), 5, random))
+    save(tmp_path / "in/closed", noisy(yard("closed", 0), good, random))
+    save(tmp_path / "in/closed", noisy(yard("open", 0), slips, random))
+    lesson = ei.teach(tmp_path / "in", tmp_path / "gate.onnx")
+    wrong = {str(tmp_path / f"in/closed/{good + slip:02}.jpg") for slip in range(slips)}
+    assert {one.path for one in lesson.suspects} == wrong
+    assert lesson.suspects == lesson.left_out + lesson.conflicts
+
+
+def test_like_views_are_taught_but_not_tested(tmp_path, cli):
+    random = np.random.default_rng(0)
+    for state in "open", "closed":
+        save(tmp_path / "in" / state, noisy(yard(state, 0), 6, random))
+    result = cli("teach", tmp_path / "in", "-o", tmp_path / "gate.onnx")
+    assert (result.code, "Taught, but not tested" in result.out) == (0, True)
+    assert "taken for" not in result.out
+    assert "misfiled" not in result.out
 
 
 def test_a_label_that_is_not_utf8_is_refused_before_the_work(tmp_path, cat):
