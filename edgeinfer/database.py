@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgeinfer.errors import ConfigError
+from edgeinfer.filesystem import PRIVATE
 
 Connection = sqlite3.Connection
 FAULTS = (sqlite3.Error, OSError)
@@ -20,6 +21,7 @@ class Format(NamedTuple):
     name: str
     application_id: bytes  # four letters
     migrations: tuple[str, ...]  # each makes the next version, the first from an empty file
+    is_private: bool = False  # only its owner can read it
 
 
 def connect(path: Path | None, format: Format) -> sqlite3.Connection:
@@ -33,6 +35,8 @@ def connect(path: Path | None, format: Format) -> sqlite3.Connection:
     try:
         db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
         _migrate(db, format)
+        if path and format.is_private:
+            _make_private(path)
     except BaseException:
         db.close()
         raise
@@ -55,6 +59,13 @@ def copy_into_memory(path: Path | None, format: Format) -> sqlite3.Connection:
         return db
     db.close()
     return connect(None, format)
+
+
+def _make_private(path: Path) -> None:
+    """A later log gets the file's own mode."""
+    for file in path, Path(f"{path}-wal"):
+        with suppress(OSError):  # there is no log, or the file system has no modes
+            file.chmod(PRIVATE)
 
 
 def _migrate(db: sqlite3.Connection, format: Format) -> None:

@@ -191,6 +191,10 @@ class Recall(Notice):
         return f"{self._chain}{next(self._steps)}"
 
     def for_chains(self, count: int) -> list[Self]:
-        """Give each chain a copy that counts steps on its own, since chains run side by side."""
+        """Give each chain a copy that counts steps on its own, since chains run side by side.
+
+        The first goes on with this count, so steps keep their memory when a chain joins them.
+        """
         fork = f"{self._chain}fork {next(self._forks)}"
-        return [replace(self, _chain=f"{fork}, chain {chain}: ") for chain in range(count)]
+        others = [replace(self, _chain=f"{fork}, chain {chain}: ") for chain in range(1, count)]
+        return [self, *others]

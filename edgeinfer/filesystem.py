@@ -5,6 +5,8 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
+PRIVATE = 0o600  # the mode of a file that only its owner can read
+
 # Thumbnails and deleted pictures, which Windows, macOS archives and NAS boxes keep out of sight.
 SYSTEM_FOLDERS = {"$recycle.bin", "__macosx", "@eadir", "#recycle", "@recycle", "#snapshot"}
 
@@ -34,11 +36,12 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Neither a power cut nor a second writer can leave `path` half written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
+        draft.touch(mode)
         with draft.open("wb") as file:
             file.write(content)
             file.flush()

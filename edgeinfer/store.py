@@ -22,6 +22,7 @@ FORMAT = database.Format(
     "memory",
     b"eiST",
     ("CREATE TABLE entries (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;",),
+    is_private=True,
 )
 
 _open_stores = weakref.WeakValueDictionary[Path, "Store"]()

@@ -15,7 +15,9 @@ def alerts_of(plan: SitePlan, state: SiteState) -> list[Alert]:
     for name, camera in plan.cameras.items():
         for region, cause in camera.set_aside.items():
             place = Place(name, region)
-            text = f"has no state until it is taught again, since its model does not load: {cause}"
-            alerts.append(Alert(f"{place}: {text}", place))
-    alerts += conflicts(plan.states, plan.config.cameras)
+            is_taught = region in plan.setup.of(name).taught
+            mended = "taught again" if is_taught else "given another job"
+            text = f"has no state until it is {mended}, since its model does not load: {cause}"
+            alerts.append(Alert(f"{place}: {text}", place if is_taught else None))
+    alerts += conflicts(plan.setup.cameras, plan.written_configs)
     return alerts

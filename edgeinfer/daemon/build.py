@@ -1,49 +1,54 @@
-"""From a config to the models, cameras and sinks that it describes. Nothing is started here."""
+"""From a config and the page's setup to models, cameras and sinks. Nothing is started here."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
-import edgeinfer as ei
+from msgspec import structs
+
 from edgeinfer.daemon.camera_plan import CameraPlan
 from edgeinfer.daemon.config.mistakes import Mistakes
 from edgeinfer.daemon.config.schema import CameraConfig, Config, ModelConfig
+from edgeinfer.daemon.merge import camera_config, with_page_sinks, yield_to_file
 from edgeinfer.daemon.models import ServedModel, TaughtModels
-from edgeinfer.daemon.renames import follow_config
-from edgeinfer.daemon.sinks import SinkPlan
-from edgeinfer.daemon.state import CameraState
+from edgeinfer.daemon.overlay import overlay
+from edgeinfer.daemon.renames import follow_camera, follow_config
+from edgeinfer.daemon.sink_plan import SinkPlan, plan_sinks
+from edgeinfer.daemon.state import Setup
 from edgeinfer.errors import ConfigError, suggestion
 from edgeinfer.filesystem import stamp_of
+from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.pipeline.own_steps import OwnSteps
-from edgeinfer.sinks.base import Sink
+from edgeinfer.pipeline.spec import detector_in
 from edgeinfer.sinks.mqtt.installation import Installation
-from edgeinfer.sinks.snapshots import check_apart
 
 
 @dataclass(frozen=True)
 class SitePlan:
-    config: Config
+    config: Config  # the file's
     models: dict[str, ServedModel]  # those of the config; the first is the default
-    as_written: dict[str, CameraPlan]  # by the config alone
-    cameras: dict[str, CameraPlan]  # with `states` laid over
-    states: dict[str, CameraState]  # under the names that the config has
+    as_written: dict[str, CameraPlan]  # the file's and the page's cameras, before `overlay`
+    cameras: dict[str, CameraPlan]
+    setup: Setup  # under the names that the config has
     sinks: dict[str, SinkPlan]
 
     @property
     def served_models(self) -> dict[str, ServedModel]:
-        """The config's models, and then the taught ones."""
+        """The config's models, and then those that were chosen or taught on the page."""
         served = dict(self.models)
         for camera in self.cameras.values():
-            for model in camera.models.values():
+            for model in [*camera.models.values(), *camera.detectors.values()]:
                 served.setdefault(model.name, model)
         return served
+
+    @property
+    def written_configs(self) -> dict[str, CameraConfig]:
+        return {name: plan.config for name, plan in self.as_written.items()}
 
 
 def plan_site(
     config: Config,
-    states: Mapping[str, CameraState],
+    setup: Setup,
     taught_models: TaughtModels,
     running: SitePlan,
     installation: Installation | None = None,
@@ -53,7 +58,8 @@ def plan_site(
     A source that `running` has and that is absent now is no mistake: its camera is offline.
     """
     mistakes = Mistakes()
-    models = _Models(config, running.models)
+    setup = yield_to_file(setup, config, mistakes)
+    models = _Models(config, running.served_models)
     for index, model in enumerate(config.models):
         with mistakes.at(f"models[{index}]"):
             models.serve(model)
@@ -68,29 +74,78 @@ def plan_site(
             plan = _plan_camera(name, camera, config.model_of(camera), models)
             plan.check_stream(may_be_absent=camera.source in known_sources)
             as_written[name] = plan
+    own_models = dict(models.served)
+    for name, state in setup.cameras.items():
+        if state.settings and name not in config.cameras:
+            with mistakes.at(f"the page's camera {name}"):
+                camera = camera_config(state.settings)
+                as_written[name] = _plan_camera(name, camera, models.first_classifier(), models)
 
-    states = follow_config(states, {name: plan.config for name, plan in as_written.items()})
+    configs = {name: plan.config for name, plan in as_written.items()}
+    setup = structs.replace(setup, cameras=follow_config(setup.cameras, configs))
     cameras = {}
     for name, plan in as_written.items():
         with mistakes.at(f"cameras.{name}"):
-            cameras[name] = plan.with_state(states[name], taught_models)
+            cameras[name] = overlay(plan, setup.of(name), taught_models, models.find)
             cameras[name].check_on_labels()
 
-    sinks = _plan_sinks(config, installation, mistakes)
+    sinks = plan_sinks(with_page_sinks(config, setup), installation, mistakes)
     mistakes.raise_any()
-    return SitePlan(config, models.served, as_written, cameras, states, sinks)
+    return SitePlan(config, own_models, as_written, cameras, setup, sinks)
+
+
+def plan_change(
+    running: SitePlan, setup: Setup, taught_models: TaughtModels, installation: Installation | None
+) -> SitePlan:
+    """`running` with another setup. What that leaves as it was is not looked at."""
+    config = running.config
+    models = _Models(config, running.served_models, served=running.models)
+    as_written = {}
+    cameras = {}
+    added = [name for name, state in setup.cameras.items() if state.settings]
+    for name in [*config.cameras, *added]:
+        state = setup.of(name)
+        if name in running.cameras and state == running.setup.of(name):
+            as_written[name] = running.as_written[name]
+            cameras[name] = running.cameras[name]
+            continue
+        if state.settings:
+            camera = camera_config(state.settings)
+            written = _plan_camera(name, camera, models.first_classifier(), models)
+            written.check_stream(may_be_absent=True)
+        else:
+            written = running.as_written[name]
+        state = follow_camera(state, written.config)
+        setup = setup.with_camera(name, state)
+        as_written[name] = written
+        cameras[name] = overlay(written, state, taught_models, models.find)
+        if name in running.cameras:
+            cameras[name].check_change_from(running.cameras[name])
+
+    sinks = running.sinks
+    if setup.sinks != running.setup.sinks:
+        mistakes = Mistakes()
+        sinks = plan_sinks(with_page_sinks(config, setup), installation, mistakes)
+        mistakes.raise_any()
+    return replace(running, as_written=as_written, cameras=cameras, setup=setup, sinks=sinks)
 
 
 def empty_plan(config: Config) -> SitePlan:
     """What runs before anything is loaded."""
-    return SitePlan(config, models={}, as_written={}, cameras={}, states={}, sinks={})
+    return SitePlan(config, models={}, as_written={}, cameras={}, setup=Setup(), sinks={})
 
 
 class _Models:
     """Loads each model of a config once, and takes over those that are loaded already."""
 
-    def __init__(self, config: Config, loaded: Mapping[str, ServedModel]) -> None:
-        self.served: dict[str, ServedModel] = {}
+    def __init__(
+        self,
+        config: Config,
+        loaded: Mapping[str, ServedModel],
+        served: Mapping[str, ServedModel] = {},
+    ) -> None:
+        """Those in `served` stay as they are, even if their files have changed."""
+        self.served = dict(served)
         self._listed = config.models
         self._loaded = loaded
         self._wanted: dict[str, ModelConfig] = {}  # also those that failed to load
@@ -109,12 +164,19 @@ class _Models:
 
     def find(self, name: str) -> ServedModel:
         """A camera names a listed model, or else a file or a hub name."""
+        if name in self.served:
+            return self.served[name]
         for listed in self._listed:
             if name in (listed.served_as, listed.model):
                 return self.serve(listed)
         if self._listed and Path(name).name == name:
             raise ConfigError(f"no model {name!r}; {suggestion(name, self._wanted)}")
         return self.serve(ModelConfig(model=name))
+
+    def first_classifier(self) -> str:
+        """The model of the cameras that were added on the page."""
+        listed = [self.served.get(config.served_as) for config in self._listed]
+        return next((one.name for one in listed if one and one.is_classifier), DEFAULT_MODEL)
 
 
 def _plan_camera(name: str, config: CameraConfig, model: str | None, models: _Models) -> CameraPlan:
@@ -123,38 +185,9 @@ def _plan_camera(name: str, config: CameraConfig, model: str | None, models: _Mo
         if region.model:
             own[region_name] = models.find(region.model)
     own.setdefault(None, next(iter(own.values())))
-    detector = models.find(config.detector) if config.detector else None
-    if not config.steps:
-        return CameraPlan(name, config, own, detector, own_steps=None, steps_stamp=None)
-    stamp = stamp_of(config.steps.rpartition(":")[0])
-    return CameraPlan(name, config, own, detector, OwnSteps(config.steps), stamp)
-
-
-def _plan_sinks(
-    config: Config, installation: Installation | None, mistakes: Mistakes
-) -> dict[str, SinkPlan]:
-    """MQTT comes first, so that a sink which holds a folder up does not delay its state."""
-    sinks: dict[str, SinkPlan] = {}
-    state_folder = config.server.state
-
-    def add(key: str, make: Callable[..., Sink], **settings: Any) -> None:
-        if "spool" in settings:
-            path = state_folder / "spool" / f"{quote(key, safe='')}.db"
-            settings["spool"] = path if settings["spool"] else None
-        with mistakes.at(key):
-            sink = make(**settings)
-            sinks[key] = SinkPlan(settings, sink, settings.get("spool"), settings.get("url"))
-
-    if config.mqtt:
-        settings = asdict(config.mqtt) | {"discovery": config.mqtt.discovery or None}
-        del settings["commands"]  # which the installation carries out
-        add("mqtt", ei.mqtt, **settings, name=config.name, installation=installation)
-    for name, webhook in config.webhooks.items():
-        add(f"webhooks.{name}", ei.webhook, **asdict(webhook))
-    if config.snapshots:
-        folder = config.snapshots.folder or state_folder / "snapshots"
-        add("snapshots", ei.snapshots, folder=folder, max_bytes=config.snapshots.max_bytes)
-        for camera in config.cameras.values():
-            with mistakes.at("snapshots"):
-                check_apart(folder, str(camera.source))
-    return sinks
+    finds = [config.find_of(region) for region in [None, *config.regions]]
+    detectors = {one: models.find(one) for one in map(detector_in, finds) if one}
+    steps = OwnSteps(config.steps) if config.steps else None
+    stamp = stamp_of(config.steps.rpartition(":")[0]) if config.steps else None
+    watches_whole = config.whole or not config.regions
+    return CameraPlan(name, config, own, detectors, steps, stamp, watches_whole)

@@ -9,7 +9,8 @@ from anyio.abc import TaskGroup
 from edgeinfer.daemon.camera_plan import CameraPlan
 from edgeinfer.daemon.installation import describe
 from edgeinfer.daemon.runner import CameraRunner, Listener, News
-from edgeinfer.daemon.sinks import SharedSinks, SinkPlan
+from edgeinfer.daemon.sink_plan import SinkPlan
+from edgeinfer.daemon.sinks import SharedSinks
 from edgeinfer.errors import DeliveryError
 from edgeinfer.sinks.mqtt.installation import Installation
 from edgeinfer.steps import readings
@@ -54,8 +55,9 @@ class RunningCameras:
         old = self.runners.get(plan.name)
         if old and old.plan == plan:
             return old
-        status = old.status if old and old.state == "online" else None
-        runner = CameraRunner(plan, store, self.sinks, self._announce, status)
+        runner = CameraRunner(plan, store, self.sinks, self._announce)
+        if old:
+            runner.go_on_from(old)
         if plan.config.enabled:
             runner.start(tasks)
         return runner
@@ -80,7 +82,9 @@ class RunningCameras:
 def _forget_removed(store: Store, plans: Mapping[str, CameraPlan]) -> None:
     """Forget the last labels of the cameras and regions that are gone, or now have visits."""
     for name in {key[1] for key in store.keys("reading")}:
-        if name not in plans or plans[name].has_visits:
+        plan = plans.get(name)
+        if plan is None:
             readings.forget(store, name)
-        elif not plans[name].config.steps:  # which may make regions of their own
-            readings.forget(store, name, but=plans[name].regions)
+        elif not plan.config.steps:  # which may make regions of their own
+            states = [region for region in plan.regions if not plan.has_visits(region)]
+            readings.forget(store, name, but=states)

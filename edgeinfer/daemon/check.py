@@ -7,20 +7,19 @@ from edgeinfer.daemon.config.mistakes import Mistakes
 from edgeinfer.daemon.config.schema import Config
 from edgeinfer.daemon.migration import migrate
 from edgeinfer.daemon.models import TaughtModels
-from edgeinfer.daemon.state import COPY_FILE, STORE_FILE, Alert, SiteState
-from edgeinfer.store import Store
+from edgeinfer.daemon.state import Alert, SiteState
 
 
 def check_site(config: Config) -> tuple[SitePlan, list[Alert]]:
     """Raises with every mistake. It writes nothing, and works beside a running daemon."""
     state_folder = config.server.state
-    state = SiteState(Store.copy_of(state_folder / STORE_FILE), state_folder / COPY_FILE)
+    state = SiteState.copy_of(state_folder)
     migrate(state, state_folder)
     nothing_known = empty_plan(Config())  # so that an absent source is a mistake
     mistakes = Mistakes()
     with mistakes.at("server"):
         check_server(config.server)
     with mistakes.at(""):
-        plan = plan_site(config, state.cameras, TaughtModels(state_folder), nothing_known)
+        plan = plan_site(config, state.setup, TaughtModels(state_folder), nothing_known)
     mistakes.raise_any()
     return plan, alerts_of(plan, state)

@@ -26,7 +26,7 @@ class _Entry:
     snapshot: bytes | None = None
 
 
-class RecentEvents:
+class History:
     def __init__(self, site: Site) -> None:
         self._entries = deque[_Entry](maxlen=KEPT)
         self._waiting = set[asyncio.Task[None]]()

@@ -32,7 +32,7 @@ def describe(plan: CameraPlan) -> Camera:
         source=_identity(config.source),
         model="Watched folder" if plan.is_folder else "Camera",
         enabled=config.enabled,
-        has_visits=plan.has_visits,
+        visited=frozenset(filter(plan.has_visits, plan.regions)),
     )
 
 

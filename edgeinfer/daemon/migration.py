@@ -70,7 +70,7 @@ def migrate(state: SiteState, state_folder: Path) -> None:
         return
     # Files that could not be renamed must not undo what has been set since.
     if state.store.get(_DONE, str) != digest.hexdigest():
-        state.adopt(cameras, also={_DONE: digest.hexdigest()})
+        state.adopt(replace(state.setup, cameras=cameras), also={_DONE: digest.hexdigest()})
     if state.store.is_durable:
         log.info("the state of version 0.1.0 is now in the store", files=len(new_suffixes))
         for path, suffix in new_suffixes.items():

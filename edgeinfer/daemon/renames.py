@@ -6,15 +6,44 @@ same box for a region. What cannot be followed is reported.
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from edgeinfer.daemon.config.schema import CameraConfig
+from edgeinfer.daemon.settings import RegionSettings
 from edgeinfer.daemon.state import Alert, CameraState, Place
 from edgeinfer.network.address import Address
 
 T = TypeVar("T")
+
+
+class Rename(NamedTuple):
+    """Of a region, or without one, of the camera."""
+
+    camera: str
+    new_camera: str
+    region: str | None = None
+    new_region: str | None = None
+
+
+def renames_between(
+    old: Mapping[str, CameraConfig], new: Mapping[str, CameraConfig]
+) -> Iterator[Rename]:
+    """What a reload has renamed. A camera comes before its regions."""
+    newcomers = {name: digest_of(one.source) for name, one in new.items() if name not in old}
+    for name, before in old.items():
+        camera = name if name in new else _take_heir(newcomers, digest_of(before.source))
+        if camera is None:
+            continue
+        if camera != name:
+            yield Rename(name, camera)
+        regions = new[camera].regions
+        new_boxes = {one: regions[one].box for one in regions if one not in before.regions}
+        for region in before.regions.keys() - regions.keys():
+            heir = _take_heir(new_boxes, before.regions[region].box)
+            if heir:
+                yield Rename(camera, camera, region, heir)
 
 
 def follow_config(
@@ -22,7 +51,7 @@ def follow_config(
 ) -> dict[str, CameraState]:
     """`states` under the names that the config now has."""
     newcomers = {
-        name: _digest(config.source) for name, config in configs.items() if name not in states
+        name: digest_of(config.source) for name, config in configs.items() if name not in states
     }
     followed = {}
     for name, state in states.items():
@@ -42,16 +71,19 @@ def follow_camera(state: CameraState, config: CameraConfig) -> CameraState:
         for name, region in config.regions.items()
         if name not in state.config_regions and name not in state.regions
     }
-    source = _digest(config.source)
+    source = digest_of(config.source)
     regions = {}
     for name, region in state.regions.items():
         if name not in config.regions:
             name = _take_heir(newcomers, region.config_box) or name
         if name in config.regions:
-            region = replace(region, config_box=config.regions[name].box)
+            region = replace(region, config_box=config.regions[name].box, settings=None)
+        elif not (region.taught or region.settings):  # so that its examples stay within reach
+            region = replace(region, settings=RegionSettings(region.box))
         if region.taught and not region.taught.source:
             region = replace(region, taught=replace(region.taught, source=source))
-        regions[name] = region
+        if region.files or region.settings:
+            regions[name] = region
     return replace(state, source=source, config_regions=tuple(config.regions), regions=regions)
 
 
@@ -95,7 +127,7 @@ def _take_heir(newcomers: dict[str, T], mark: T | None) -> str | None:
     return heirs[0]
 
 
-def _digest(source: str | int) -> str:
+def digest_of(source: str | int) -> str:
     """The same after a change of password."""
     shown = Address.parse(str(source)).shown if "://" in str(source) else source
     return hashlib.sha256(ascii(shown).encode()).hexdigest()[:16]

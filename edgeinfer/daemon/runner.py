@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import anyio
@@ -28,17 +29,12 @@ LONGEST_RESTART = 30.0
 
 class CameraRunner:
     def __init__(
-        self,
-        plan: CameraPlan,
-        store: Store,
-        sinks: SharedSinks,
-        announce: Listener,
-        status: Status | None = None,
+        self, plan: CameraPlan, store: Store, sinks: SharedSinks, announce: Listener
     ) -> None:
-        """`status` is that of the runner which this one replaces."""
         self.name = plan.name
         self.plan = plan
-        self.status = status
+        self.status: Status | None = None
+        self.picture: Frame | None = None  # the latest, whole
         self.latest: dict[str | None, Prediction] = {}  # by region
         self.frames: dict[str | None, Frame] = {}  # the latest of each region
         self.sightings: dict[str | None, Sighting] = {}  # of the regions in which things are found
@@ -84,10 +80,21 @@ class CameraRunner:
         event = self.event_of(region)
         return event.label if event else None
 
+    def presence_of(self, region: str | None) -> Presence | None:
+        presence = self._sinks.presence_of(self.name, region)
+        return presence if presence and presence.lease.is_valid else None
+
     def count_of(self, region: str | None) -> int | None:
         """How many visits are under way in a region, while fresh frames confirm that."""
-        presence = self._sinks.presence_of(self.name, region)
-        return presence.count if presence and presence.lease.is_valid else None
+        presence = self.presence_of(region)
+        return presence.count if presence else None
+
+    def go_on_from(self, old: "CameraRunner") -> None:
+        """Look as the runner that this one replaces did, until the camera says otherwise."""
+        if old.state == "online":
+            self.status = old.status
+        if self.plan.config.enabled and self.plan.config.source == old.plan.config.source:
+            self.picture = old.picture
 
     def start(self, tasks: TaskGroup) -> None:
         self._ended = anyio.Event()
@@ -160,6 +167,8 @@ class CameraRunner:
         shown = self.frames.get(frame.region)
         if shown is None or not frame.origin.is_behind(shown.captured_at):
             self.frames[frame.region] = frame
+        if self.picture is None or not frame.origin.is_behind(self.picture.captured_at):
+            self.picture = replace(frame, box=None)
 
     def _keep_result(self, result: Prediction) -> None:
         shown = self.latest.get(result.region)
@@ -168,7 +177,7 @@ class CameraRunner:
         self._count_result(result)
 
     def _is_of_a_look(self, result: Prediction) -> bool:
-        finds_things = self.plan.has_visits or result.region in self.sightings
+        finds_things = self.plan.has_visits(result.region) or result.region in self.sightings
         return finds_things and result.origin.track is not None
 
     def _keep_guesses(self, result: Prediction) -> None:

@@ -16,6 +16,7 @@ from edgeinfer.daemon.api.app import App
 from edgeinfer.daemon.api.connection import CONNECTIONS, IDLE_SECONDS, Connection
 from edgeinfer.daemon.config.listening import NO_PASSWORD, bind, check_tls
 from edgeinfer.daemon.config.schema import ServerConfig
+from edgeinfer.daemon.history import History
 from edgeinfer.daemon.page.routes import page_routes
 from edgeinfer.daemon.site import Site
 
@@ -24,7 +25,7 @@ async def serve_http(site: Site, *, task_status: TaskStatus[None]) -> None:
     settings = site.config.server
     token = _token(settings)
     async with anyio.create_task_group() as tasks:
-        app = App(site, token, tasks, page_routes(site))
+        app = App(site, token, tasks, page_routes(site, History(site)))
         server = _Server(_configure(app, settings), site.stopping)
         with _listen(settings) as listener:
             url = tokens.url_of(settings, listener.getsockname()[1])

@@ -5,26 +5,19 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from edgeinfer import log
+from edgeinfer.daemon.sink_plan import SinkPlan
 from edgeinfer.errors import ClosedError, DeliveryError
 from edgeinfer.events import Event, Status
 from edgeinfer.findings import Presence, Visit
-from edgeinfer.sinks.base import Outlet, Sink
+from edgeinfer.sinks.base import Outlet
 from edgeinfer.sinks.mqtt.installation import Installation
 from edgeinfer.store import Store
 from edgeinfer.stream import Checkpoint
 from edgeinfer.throttled_log import ThrottledLog
-
-
-@dataclass(frozen=True)
-class SinkPlan:
-    settings: object  # all that it was made from; while they are equal, it runs on
-    sink: Sink
-    spool: Path | None = None
-    url: str | None = None
 
 
 class SharedSinks:

@@ -1,10 +1,9 @@
 """`Site`: all that runs, kept in step with the config and with what is set on the page."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import anyio
@@ -13,7 +12,7 @@ from msgspec import structs
 
 from edgeinfer import log, process
 from edgeinfer.daemon.alerts import alerts_of
-from edgeinfer.daemon.build import SitePlan, empty_plan, plan_site
+from edgeinfer.daemon.build import SitePlan, empty_plan, plan_change, plan_site
 from edgeinfer.daemon.cameras import RunningCameras
 from edgeinfer.daemon.config.files import ConfigFiles
 from edgeinfer.daemon.config.listening import check_next_start
@@ -22,14 +21,17 @@ from edgeinfer.daemon.config.schema import Config
 from edgeinfer.daemon.installation import installation_id
 from edgeinfer.daemon.migration import migrate
 from edgeinfer.daemon.models import ServedModel, TaughtModels
-from edgeinfer.daemon.renames import follow_camera
-from edgeinfer.daemon.state import COPY_FILE, Alert, CameraState, SiteState, open_store
+from edgeinfer.daemon.refusals import LockedError
+from edgeinfer.daemon.renames import Rename, renames_between
+from edgeinfer.daemon.state import COPY_FILE, Alert, CameraState, Setup, SiteState, open_store
+from edgeinfer.daemon.undo import UndoLog
 from edgeinfer.errors import ClosedError, DeliveryError, EdgeInferError
 from edgeinfer.sinks.mqtt.installation import Installation
 from edgeinfer.store import Store
 from edgeinfer.stream import StageStats
 
 STUCK_AFTER = 120.0  # seconds on one item; past a worker's deadline and its retries
+TRASH_SECONDS = 600.0
 
 
 class Site:
@@ -45,6 +47,9 @@ class Site:
         self.losses: list[DeliveryError] = []  # of the stop
         self.problem: str | None = None  # why the last reload was refused
         self.watched: list[Callable[[], list[StageStats]]] = []  # other runs that must not stick
+        self.alert_sources: list[Callable[[], Iterable[Alert]]] = []
+        self.rename_listeners: list[Callable[[Rename], None]] = []  # must not block
+        self.undo = UndoLog(self.config.server.state, lambda: self.state)
         self.stopping = anyio.Event()
         self._taught_models = TaughtModels(self.config.server.state)
         self._installation: Installation | None = None
@@ -59,9 +64,16 @@ class Site:
         return self.plan.config
 
     @property
+    def has_store(self) -> bool:
+        """Whether this daemon owns its state folder."""
+        return self._installation is not None
+
+    @property
     def alerts(self) -> list[Alert]:
         alerts = alerts_of(self.plan, self.state)
         alerts += [Alert(text) for text in self.cameras.sinks.failures]
+        for source in self.alert_sources:
+            alerts += source()
         if self._has_new_server:
             alerts.append(Alert("changes to [server] take effect at the next start"))
         return alerts
@@ -87,6 +99,7 @@ class Site:
         self._loop = asyncio.get_running_loop()
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._obey_commands)
+            self._tasks.start_soon(self._empty_trash)
             try:
                 yield self
             finally:
@@ -118,18 +131,31 @@ class Site:
             self._log_alerts()
             log.info("reloaded")
 
-    async def change_camera(self, name: str, edit: Callable[[CameraState], CameraState]) -> None:
-        """Change what is set for one camera, and keep that. No other camera is looked at.
+    def check_unlocked(self) -> None:
+        if self.config.page.locked:
+            raise LockedError("the config file has locked the page's settings")
+
+    async def change(self, edit: Callable[[Setup], Setup], renames: Iterable[Rename] = ()) -> None:
+        """Change what is set on the page, and keep that. Only what differs is looked at.
 
         Raises, and changes nothing, if the change does not work or cannot be saved.
         """
         async with self._changing:
-            plan = await to_thread.run_sync(self._plan_change, name, edit)
-            await self._switch_to(plan, save=partial(self.state.save, name, plan.states[name]))
+            if not self.has_store:
+                await to_thread.run_sync(self._open_state)
+                await self._plan_and_run(self.config)
+            setup = await to_thread.run_sync(edit, self.plan.setup)
+            arguments = self.plan, setup, self._taught_models, self._installation
+            plan = await to_thread.run_sync(plan_change, *arguments)
+            await self._switch_to(plan, self.state.save, renames)
+
+    async def change_camera(self, name: str, edit: Callable[[CameraState], CameraState]) -> None:
+        """As `change`, for one camera."""
+        await self.change(lambda setup: setup.with_camera(name, edit(setup.of(name))))
 
     async def set_enabled(self, camera: str, enabled: bool) -> None:
         def switch(state: CameraState) -> CameraState:
-            written = self.config.cameras.get(camera)
+            written = self.plan.written_configs.get(camera)
             is_as_written = written is None or written.enabled == enabled
             return structs.replace(state, enabled=None if is_as_written else enabled)
 
@@ -145,23 +171,26 @@ class Site:
 
     async def _take_up(self, config: Config) -> None:
         async with self._changing:
-            if (config.cameras or config.mqtt) and not self._installation:
+            if not self.has_store and await to_thread.run_sync(_has_state_to_keep, config):
                 await to_thread.run_sync(self._open_state)
-            arguments = self.state.cameras, self._taught_models, self.plan, self._installation
-            plan = await to_thread.run_sync(plan_site, config, *arguments, abandon_on_cancel=True)
             with suppress(ClosedError):
-                await self._switch_to(plan, save=partial(self.state.adopt, plan.states))
+                await self._plan_and_run(config)
             await to_thread.run_sync(self._update_watched_files)
+
+    async def _plan_and_run(self, config: Config) -> None:
+        arguments = self.state.setup, self._taught_models, self.plan, self._installation
+        plan = await to_thread.run_sync(plan_site, config, *arguments, abandon_on_cancel=True)
+        renames = renames_between(self.config.cameras, config.cameras)
+        await self._switch_to(plan, self.state.adopt, renames)
 
     def _update_watched_files(self) -> None:
         self.files.forget_folders()
         for name, camera in self.plan.cameras.items():
-            taught = self.plan.states[name].taught
-            for region in camera.set_aside:  # whose model may be put back from a backup
+            taught = self.plan.setup.of(name).taught
+            for region in taught.keys() & camera.set_aside:  # whose model may be put back
                 self.files.watch([self.config.server.state / taught[region].model])
 
     def _open_state(self) -> None:
-        """Only a daemon with something to remember takes the lock, so others can run beside it."""
         state_folder = self.config.server.state
         store = open_store(state_folder)
         state = SiteState(store, state_folder / COPY_FILE)
@@ -169,25 +198,21 @@ class Site:
         self.state = state
         self._installation = Installation(installation_id(store, self.files.path), store)
         self._installation.url = self.url
+        self.undo.empty_trash()
 
-    def _plan_change(self, name: str, edit: Callable[[CameraState], CameraState]) -> SitePlan:
-        state = edit(self.state.of(name))
-        cameras = dict(self.plan.cameras)
-        if name in cameras:
-            written = self.plan.as_written[name]
-            state = follow_camera(state, written.config)
-            cameras[name] = written.with_state(state, self._taught_models)
-            cameras[name].check_change_from(self.plan.cameras[name])
-        return replace(self.plan, cameras=cameras, states=self.plan.states | {name: state})
-
-    async def _switch_to(self, plan: SitePlan, save: Callable[[], None]) -> None:
+    async def _switch_to(
+        self, plan: SitePlan, save: Callable[[Setup], None], renames: Iterable[Rename]
+    ) -> None:
         drops_a_model = any(one not in plan.served_models.values() for one in self.models.values())
         with anyio.CancelScope(shield=True):
             async with self._switching:
                 if self.stopping.is_set():
                     raise ClosedError("the daemon is stopping")
-                await to_thread.run_sync(save)
+                await to_thread.run_sync(save, plan.setup)
                 await self._run(plan)
+                for rename in renames:
+                    for listener in self.rename_listeners:
+                        listener(rename)
         self._log_alerts()
         if drops_a_model:
             process.collect_garbage()
@@ -218,6 +243,19 @@ class Site:
             except EdgeInferError as error:
                 log.warning("a camera was not switched", name=camera, cause=str(error))
 
+    async def _empty_trash(self) -> None:
+        while True:
+            await anyio.sleep(TRASH_SECONDS)
+            async with self._changing:
+                await to_thread.run_sync(self.undo.empty_trash)
+
     def _command(self, camera: str, enabled: bool) -> None:
         """From the broker, on the thread of its sink."""
         self._loop.call_soon_threadsafe(self._commands.put_nowait, (camera, enabled))
+
+
+def _has_state_to_keep(config: Config) -> bool:
+    """Only such a daemon takes the state folder's lock, so that others can run beside it."""
+    if config.cameras or config.mqtt:
+        return True
+    return SiteState.copy_of(config.server.state).setup.has_own_work

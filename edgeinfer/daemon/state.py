@@ -1,11 +1,13 @@
 """What was set on the page or through the API. It lies over the config, and is kept in the store.
 
-The store has a row for each camera and for each region, so that damage to one costs no other.
+The store has a row for each camera, region and sink, so that damage to one costs no other.
 Pictures and models are files in the state folder, and the rows name them. Since those files mean
 nothing without their rows, a copy of the rows lies among them. It is read only to mend the store.
+Both hold passwords, and only their owner can read them.
 """
 
 import hashlib
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +17,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from edgeinfer.daemon.settings import CameraSettings, RegionSettings, SinkSettings
 from edgeinfer.errors import ConfigError
-from edgeinfer.filesystem import write_atomically
+from edgeinfer.filesystem import PRIVATE, write_atomically
 from edgeinfer.pipeline.spec import Edges
 from edgeinfer.store import Key, Store
 
@@ -47,6 +50,7 @@ class Taught(Struct, frozen=True):
     report: dict[str, Any] | None = None
     checksum: str | None = None  # of the file, which may be damaged and still load
     source: str | None = None  # the digest that its camera had then
+    classes: dict[str, tuple[str, ...]] | None = None  # that it learnt from, if that is known
 
 
 class RegionState(Struct, frozen=True):
@@ -55,10 +59,26 @@ class RegionState(Struct, frozen=True):
     classes: dict[str, tuple[str, ...]] = {}  # the ids of each label's examples
     taught: Taught | None = None
     config_box: Edges | None = None  # as the config last had it, by which a rename is followed
+    previous: Taught | None = None  # the model before the last teaching
+    settings: RegionSettings | None = None  # if it was drawn on the page
+
+    @classmethod
+    def new(cls, box: Edges) -> "RegionState":
+        return cls(f"taught/{os.urandom(8).hex()}", box)
 
     @property
     def examples(self) -> list[str]:
         return [example for examples in self.classes.values() for example in examples]
+
+    @property
+    def files(self) -> list[str]:
+        """Its examples and models, within the state folder."""
+        models = [one.model for one in (self.taught, self.previous) if one]
+        return [*map(self.file_of, self.examples), *models]
+
+    def file_of(self, example: str) -> str:
+        """An example's id chooses no path."""
+        return f"{self.folder}/{hashlib.sha256(example.encode()).hexdigest()[:16]}.jpg"
 
 
 class CameraState(Struct, frozen=True):
@@ -66,6 +86,8 @@ class CameraState(Struct, frozen=True):
     enabled: bool | None = None  # None leaves it to the config
     regions: dict[str, RegionState] = {}
     config_regions: tuple[str, ...] = ()  # as the config last had them, to tell which are new
+    watches_whole: bool | None = None  # None leaves it to the config
+    settings: CameraSettings | None = None  # if it was added on the page
 
     @property
     def taught(self) -> dict[str, Taught]:
@@ -73,50 +95,82 @@ class CameraState(Struct, frozen=True):
 
     @property
     def is_empty(self) -> bool:
-        return self.enabled is None and not self.regions
+        is_switched = self.enabled is not None or self.watches_whole is not None
+        return not (is_switched or self.regions or self.settings)
+
+    @property
+    def files(self) -> list[str]:
+        return [file for region in self.regions.values() for file in region.files]
 
     def with_region(self, name: str, region: RegionState) -> "CameraState":
-        """A region that has neither examples nor a model is left out."""
+        """A region of which there is nothing to keep is left out."""
         regions = self.regions | {name: region}
-        if not (region.classes or region.taught):
+        if not (region.files or region.settings):
             del regions[name]
         return replace(self, regions=regions)
 
 
-class _Copy(Struct):
-    cameras: dict[str, CameraState]
+class Setup(Struct, frozen=True):
+    """All that was set on the page."""
+
+    cameras: dict[str, CameraState] = {}
+    sinks: dict[str, SinkSettings] = {}  # by the key that each would have in the config
     version: Literal[1] = 1
 
-
-class SiteState:
-    """The state of all cameras, in memory and in the store. One caller changes it at a time."""
-
-    def __init__(self, store: Store, copy_path: Path | None = None) -> None:
-        self.store = store
-        self.cameras: dict[str, CameraState] = {}
-        self.damage: list[Alert] = []  # what could not be read at this start
-        self._copy_path = copy_path
-        self._copy = _read_copy(copy_path)
-        self._load()
+    @property
+    def has_own_work(self) -> bool:
+        """Whether there is something to run even without a config."""
+        return bool(self.sinks) or any(camera.settings for camera in self.cameras.values())
 
     def of(self, camera: str) -> CameraState:
         return self.cameras.get(camera, CameraState())
 
-    def save(self, name: str, camera: CameraState) -> None:
-        """Change one camera. Raises `StorageError`, and changes nothing, unless it is on disk."""
-        self.store.commit(_changes({name: self.of(name)}, {name: camera}))
-        self.cameras = self.cameras | {name: camera}
+    def with_camera(self, name: str, camera: CameraState) -> "Setup":
+        return replace(self, cameras=self.cameras | {name: camera})
+
+    def without_camera(self, name: str) -> "Setup":
+        return replace(
+            self, cameras={one: self.cameras[one] for one in self.cameras if one != name}
+        )
+
+
+class SiteState:
+    """The setup, in memory and in the store. One caller changes it at a time."""
+
+    def __init__(self, store: Store, copy_path: Path | None = None) -> None:
+        self.store = store
+        self.damage: list[Alert] = []  # what could not be read at this start
+        self._copy_path = copy_path
+        self._copy = _read_copy(copy_path)
+        self.setup = self._load()
+
+    @classmethod
+    def copy_of(cls, state_folder: Path) -> "SiteState":
+        """What a state folder has. Nothing is written to it, and its daemon may be running."""
+        return cls(Store.copy_of(state_folder / STORE_FILE), state_folder / COPY_FILE)
+
+    @property
+    def cameras(self) -> dict[str, CameraState]:
+        return self.setup.cameras
+
+    def of(self, camera: str) -> CameraState:
+        return self.setup.of(camera)
+
+    def save(self, setup: Setup) -> None:
+        """Raises `StorageError`, and changes nothing, unless it is on disk."""
+        self.store.commit(_changes(self.setup, setup))
+        self.setup = setup
         self._write_copy()
 
-    def adopt(self, cameras: dict[str, CameraState], also: Mapping[Key, object] = {}) -> None:
-        """Change all cameras at once, to what can be worked out again if it is not written."""
-        self.store.update(_changes(self.cameras, cameras) | dict(also))
-        self.cameras = cameras
+    def adopt(self, setup: Setup, also: Mapping[Key, object] = {}) -> None:
+        """As `save`, for what can be worked out again if it is not written."""
+        self.store.update(_changes(self.setup, setup) | dict(also))
+        self.setup = setup
         self._write_copy()
 
-    def _load(self) -> None:
+    def _load(self) -> Setup:
         store = self.store
-        keys = [*store.keys("camera"), *store.keys("region")]
+        keys = [key for kind in _KINDS for key in store.keys(kind)]
         rows = {key: store.get(key, _KINDS[key[0]]) for key in keys}
         spare_rows = _rows(self._copy)
         if store.damaged_file or not rows:
@@ -125,31 +179,36 @@ class SiteState:
         store.update(mended)
         if any(mended.values()):
             self.damage.append(Alert(f"what was set on the page was put back from {COPY_FILE}"))
+        setup = Setup()
         for key, row in sorted((rows | mended).items()):  # so cameras come before regions
             if isinstance(row, CameraState):
-                self.cameras[key[1]] = row
+                setup.cameras[key[1]] = row
             elif isinstance(row, RegionState):
-                self.cameras[key[1]] = self.of(key[1]).with_region(key[2], row)
+                setup.cameras[key[1]] = setup.of(key[1]).with_region(key[2], row)
+            elif isinstance(row, SinkSettings):
+                setup.sinks[key[1]] = row
             else:
                 lost = "/".join(key[1:])
                 self.damage.append(Alert(f"{lost}: what was set on the page is damaged, and lost"))
+        return setup
 
     def _write_copy(self) -> None:
         cameras = {name: camera for name, camera in self.cameras.items() if not camera.is_empty}
-        if self._copy_path and self.store.is_durable and cameras != self._copy:
+        copy = replace(self.setup, cameras=cameras)
+        if self._copy_path and self.store.is_durable and copy != self._copy:
             with suppress(OSError):  # the next change tries again
-                write_atomically(self._copy_path, msgspec.json.encode(_Copy(cameras)))
-                self._copy = cameras
+                write_atomically(self._copy_path, msgspec.json.encode(copy), mode=PRIVATE)
+                self._copy = copy
 
 
-_KINDS: dict[str, type[Any]] = {"camera": CameraState, "region": RegionState}
+_KINDS: dict[str, type[Any]] = {"camera": CameraState, "region": RegionState, "sink": SinkSettings}
 
 
-def _read_copy(path: Path | None) -> dict[str, CameraState]:
+def _read_copy(path: Path | None) -> Setup:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_Copy).cameras if path else {}
+        return msgspec.json.decode(path.read_bytes(), type=Setup) if path else Setup()
     except (OSError, ValueError):
-        return {}
+        return Setup()
 
 
 def checksum_of(path: Path) -> str | None:
@@ -173,13 +232,13 @@ def open_store(state_folder: Path) -> Store:
         ) from None
 
 
-def _changes(old: Mapping[str, CameraState], new: Mapping[str, CameraState]) -> dict[Key, object]:
+def _changes(old: Setup, new: Setup) -> dict[Key, object]:
     return dict.fromkeys(_rows(old)) | _rows(new)
 
 
-def _rows(cameras: Mapping[str, CameraState]) -> dict[Key, object]:
-    rows: dict[Key, object] = {}
-    for name, camera in cameras.items():
+def _rows(setup: Setup) -> dict[Key, object]:
+    rows: dict[Key, object] = {("sink", key): sink for key, sink in setup.sinks.items()}
+    for name, camera in setup.cameras.items():
         rows["camera", name] = replace(camera, regions={})
         for region_name, region in camera.regions.items():
             rows["region", name, region_name] = region

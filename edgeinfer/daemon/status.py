@@ -15,14 +15,14 @@ def status_of(site: Site) -> dict[str, Any]:
         "name": site.config.name,
         "ready": site.is_ready,
         "problem": site.problem,
-        "alerts": [_alert(alert) for alert in site.alerts],
+        "alerts": [alert_fields(alert) for alert in site.alerts],
         "models": {name: _model(model) for name, model in site.models.items()},
         "cameras": {name: _camera(camera) for name, camera in site.cameras.runners.items()},
         "sinks": {name: asdict(plan.sink.counts()) for name, plan in sinks.items()},
     }
 
 
-def _alert(alert: Alert) -> dict[str, str]:
+def alert_fields(alert: Alert) -> dict[str, str]:
     return {"text": alert.text} | (alert.place._asdict() if alert.place else {})
 
 
@@ -48,7 +48,7 @@ def _camera(camera: CameraRunner) -> dict[str, Any]:
         "fps": plan.config.fps,
         "model": plan.model_of(None).name,
         "label": camera.label_of(None),
-        "finds": plan.has_visits,
+        "finds": any(map(plan.has_visits, plan.regions)),
         "present": camera.count_of(None),
         "result_age": camera.result_age,
         "results": camera.results,

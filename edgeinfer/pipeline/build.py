@@ -77,7 +77,8 @@ class Steps:
         spec = self.spec
         if spec.regions:
             boxes = {name: ei.Box(*region.box) for name, region in spec.regions.items()}
-            frames = frames.pipe(ei.regions, **boxes)
+            split = partial(ei.regions, **boxes)
+            frames = frames.fork(lambda whole: whole, split) if spec.whole else split(frames)
         if self.own:
             return frames.pipe(observe).pipe(self.own, model).pipe(observe)
         if spec.find or is_detector(model):

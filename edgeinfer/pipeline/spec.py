@@ -121,6 +121,8 @@ class StepsSpec:
 
     regions: Mapping[str, RegionSpec] = field(default_factory=dict)
     """NAME=LEFT,TOP,RIGHT,BOTTOM in fractions of the frame. It can be given several times."""
+    whole: bool = False
+    """With regions: look at the whole frame as well."""
     find: Location | None = None
     """`motion`, or a detector's file: classify each thing that it finds, and not the frame."""
     only: tuple[str, ...] = ()
@@ -145,10 +147,19 @@ class StepsSpec:
     def __post_init__(self) -> None:
         for edges in self.ignore:
             Box(*edges)  # which checks them
-        if self.detector and get_close_matches(self.detector.lower(), [MOTION], cutoff=0.8):
-            raise ConfigError(f"find: no detector {self.detector!r}; did you mean {MOTION!r}?")
+        check_find(self.find)
 
     @property
     def detector(self) -> str | None:
         """The model that `find` names, if it names one."""
-        return None if self.find is None or self.find.lower() == MOTION else self.find
+        return detector_in(self.find)
+
+
+def detector_in(find: str | None) -> str | None:
+    return find if find and find.lower() != MOTION else None
+
+
+def check_find(find: str | None) -> None:
+    detector = detector_in(find)
+    if detector and get_close_matches(detector.lower(), [MOTION], cutoff=0.8):
+        raise ConfigError(f"find: no detector {detector!r}; did you mean {MOTION!r}?")

@@ -20,6 +20,7 @@ from edgeinfer.daemon.api.limits import MEMORY, Budget, Claim
 from edgeinfer.daemon.api.metrics import Metrics
 from edgeinfer.daemon.api.replies import json_reply
 from edgeinfer.daemon.api.request_queue import RequestQueues
+from edgeinfer.daemon.refusals import ConflictError, GoneError, LockedError
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.status import status_of
 from edgeinfer.daemon.teaching import BusyError
@@ -39,7 +40,10 @@ _HEADERS = {
 }
 _PIECE = 256 << 10
 _STATUSES: dict[type[Exception], int] = {
+    LockedError: 403,
+    GoneError: 404,
     BusyError: 409,
+    ConflictError: 409,
     errors.DeviceError: 503,
     errors.ClosedError: 503,
     StorageError: 507,

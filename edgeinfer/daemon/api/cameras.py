@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import replace
 from email.utils import formatdate
 
 import anyio
@@ -41,12 +40,10 @@ class CameraRoutes:
         camera = self._camera(request.path_params["name"])
         width = whole_number(request.query_params, "width")
         async with self._encoders:
-            frames = camera.frames.values()
-            if not frames:
+            frame = camera.picture
+            if frame is None:
                 raise HTTPException(404, f"{camera.name} has no frame; it is {camera.state}")
-            frame = max(frames, key=lambda one: one.captured_at or 0)
-            whole = replace(frame, box=None)
-            content = await anyio.to_thread.run_sync(to_jpeg, whole, (width or math.inf, math.inf))
+            content = await anyio.to_thread.run_sync(to_jpeg, frame, (width or math.inf, math.inf))
         Claim.of(request).add(len(content))
         headers = {"Last-Modified": formatdate(frame.captured_at, usegmt=True)}
         return Response(content, headers=headers, media_type="image/jpeg")
@@ -56,6 +53,7 @@ class CameraRoutes:
             enabled = msgspec.json.decode(await read_body(request), type=bool)
         except msgspec.DecodeError:
             raise HTTPException(400, "the body must be true or false") from None
+        self._site.check_unlocked()
         await self._site.set_enabled(self._camera(request.path_params["name"]).name, enabled)
         return json_reply(enabled)
 

@@ -24,6 +24,7 @@ from edgeinfer.pipeline.spec import (
     SourceSpec,
     StepsSpec,
     Text,
+    check_find,
 )
 
 CONFIG_VERSION = 1
@@ -94,6 +95,11 @@ class ModelConfig(ModelSpec, InferenceSpec):
 class RegionConfig(RegionSpec):
     model: Location | None = None
     on: str | None = None  # the label for which its binary sensor is on
+    find: Location | None = None  # in place of the camera's; empty for none
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_find(self.find)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +113,10 @@ class CameraConfig(SourceSpec, StepsSpec):
     changes: bool = field(
         default=False, init=False
     )  # no key: it is what a camera without visits gives
+
+    def find_of(self, region: str | None) -> str | None:
+        own = self.regions[region].find if region in self.regions else None
+        return self.find if own is None else own or None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +146,17 @@ class SnapshotsConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistoryConfig:
+    days: Positive = 30.0
+    max_bytes: Count = 500_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageConfig:
+    locked: bool = False  # nothing can be changed on it
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     version: Annotated[int, Meta(ge=1, le=CONFIG_VERSION)] = CONFIG_VERSION
     name: str = field(default_factory=socket.gethostname)
@@ -145,6 +166,8 @@ class Config:
     mqtt: MqttConfig | None = None
     webhooks: dict[str, WebhookConfig] = field(default_factory=dict)
     snapshots: SnapshotsConfig | None = None
+    history: HistoryConfig = field(default_factory=HistoryConfig)
+    page: PageConfig = field(default_factory=PageConfig)
 
     @property
     def default_model(self) -> str:
@@ -154,6 +177,7 @@ class Config:
         """None if each of its regions has its own, so that no other needs loading."""
         if camera.model:
             return camera.model
-        if camera.regions and all(region.model for region in camera.regions.values()):
+        have_their_own = all(region.model for region in camera.regions.values())
+        if camera.regions and have_their_own and not camera.whole:
             return None
         return self.default_model

@@ -15,7 +15,8 @@ class Camera:
     source: str  # a digest, the same for any installation that watches this very camera
     model: str  # the kind of device
     enabled: bool = True
-    has_visits: bool = False  # in place of labels. A user's steps may give either, or both
+    # The regions with visits in place of labels. A user's steps may give either, or both.
+    visited: frozenset[str | None] = frozenset()
 
 
 @dataclass(eq=False)
@@ -48,4 +49,4 @@ class Installation:
             return feed not in self.removed
         if camera.has_other_regions:
             return True
-        return region in camera.regions and camera.has_visits == visits
+        return region in camera.regions and (region in camera.visited) == visits

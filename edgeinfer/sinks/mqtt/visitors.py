@@ -122,9 +122,8 @@ class Visitors:
                 if site.has_visits(visited.feed, visited.region)
             }
             for feed, camera in cameras.items():
-                if camera.has_visits and not camera.has_other_regions:
-                    for region in camera.regions:
-                        self._place_for(feed, region)
+                for region in camera.visited:
+                    self._place_for(feed, region)
             free = {level(feed) for feed, camera in cameras.items() if camera.has_other_regions}
             gone = [
                 one for one in self._last.keys() - self._places.keys() if camera_of(one) not in free
