@@ -7,13 +7,24 @@ from unittest import SkipTest
 
 import cyclopts
 
-from benchmarks import chart, daemon, detector, finding, freshness, library, live, throughput, tuned
+from benchmarks import (
+    chart,
+    daemon,
+    detector,
+    finding,
+    freshness,
+    history,
+    library,
+    live,
+    throughput,
+    tuned,
+)
 from benchmarks.settings import Settings
 from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.cli.terminal import say, show_table
 from edgeinfer.models.hub import DEFAULT_MODEL
 
-SUITES = (throughput, library, live, freshness, tuned, daemon, detector, finding)
+SUITES = (throughput, library, live, freshness, tuned, daemon, history, detector, finding)
 
 
 def bench(
@@ -37,7 +48,8 @@ def bench(
         rtsp, three-h264 and three-h265 for the CPU that cameras take; latency, change and
         slow-model for the age of results; tuned for ResNet-50 after `tune`; http, http-1080p,
         overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
-        for what finding things costs. All by default. Those on RTSP need mediamtx.
+        for what finding things costs; history and history-one-day for the daemon's history with
+        100,000 events. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

@@ -8,6 +8,7 @@ from anyio import to_thread
 from edgeinfer import log, process
 from edgeinfer.daemon import systemd
 from edgeinfer.daemon.config.files import ConfigFiles
+from edgeinfer.daemon.history import History
 from edgeinfer.daemon.server import serve_http
 from edgeinfer.daemon.site import Site
 from edgeinfer.errors import DeliveryError
@@ -30,8 +31,8 @@ async def _serve(files: ConfigFiles) -> None:
     process.on_signal(["SIGHUP"], reload_wanted.set)
     site = Site(files)
     process.on_signal(["SIGTERM", "SIGINT"], site.stopping.set)
-    async with site.running(), anyio.create_task_group() as web:
-        await web.start(serve_http, site)  # first, so that health checks are answered meanwhile
+    async with History(site).running() as history, site.running(), anyio.create_task_group() as web:
+        await web.start(serve_http, site, history)  # first, to answer health checks meanwhile
         async with anyio.create_task_group() as background:
             background.start_soon(_load_and_reload, site, reload_wanted)
             background.start_soon(_feed_watchdog, site)

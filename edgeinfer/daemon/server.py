@@ -21,11 +21,11 @@ from edgeinfer.daemon.page.routes import page_routes
 from edgeinfer.daemon.site import Site
 
 
-async def serve_http(site: Site, *, task_status: TaskStatus[None]) -> None:
+async def serve_http(site: Site, history: History, *, task_status: TaskStatus[None]) -> None:
     settings = site.config.server
     token = _token(settings)
     async with anyio.create_task_group() as tasks:
-        app = App(site, token, tasks, page_routes(site, History(site)))
+        app = App(site, history, token, tasks, page_routes(site, history))
         server = _Server(_configure(app, settings), site.stopping)
         with _listen(settings) as listener:
             url = tokens.url_of(settings, listener.getsockname()[1])

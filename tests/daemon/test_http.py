@@ -19,6 +19,7 @@ from edgeinfer.daemon.api import connection, limits
 from edgeinfer.daemon.api.app import App
 from edgeinfer.daemon.config.files import ConfigFiles
 from edgeinfer.daemon.config.schema import Config, ServerConfig
+from edgeinfer.daemon.history import History
 from edgeinfer.daemon.server import serve_http
 from edgeinfer.daemon.site import Site
 from edgeinfer.errors import ConfigError
@@ -291,7 +292,7 @@ async def test_silent_clients_are_dropped(unloaded, monkeypatch):
     refused = [b"POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n", b"ab"]
     unfinished = [b"PUT /v1/cameras/a/enabled HTTP/1.1\r\n" + SIGNED + b"Content-Length: 9\r\n\r\n"]
     async with anyio.create_task_group() as server:
-        await server.start(serve_http, unloaded)
+        await server.start(serve_http, unloaded, History(unloaded))
         with anyio.fail_after(20):
             async with anyio.create_task_group() as clients:
                 for request in [], [b"GET / HT"], refused, unfinished:
@@ -305,7 +306,7 @@ async def test_health_tells_the_truth(unloaded):
         return int((await exchange(unloaded, [request])).split()[1])
 
     async with anyio.create_task_group() as server:
-        await server.start(serve_http, unloaded)
+        await server.start(serve_http, unloaded, History(unloaded))
         assert await status("GET /v2/health/live") == 200
         assert await status("GET /v2/health/ready") == await status("POST /v1/classify") == 503
         hung = ei.stream.StageStats("infer", *[0] * 10, 999.0, 0, 0, 0)
@@ -323,13 +324,14 @@ async def test_a_taken_port_or_bad_certificate_is_one_line(tmp_path):
                 pytest.RaisesExc(ConfigError, match=cause), flatten_subgroups=True
             ):
                 async with anyio.create_task_group() as server:
-                    await server.start(serve_http, site_with(state=tmp_path, **settings))
+                    site = site_with(state=tmp_path, **settings)
+                    await server.start(serve_http, site, History(site))
 
 
 async def test_the_description_has_every_route(unloaded, daemon):
     routes = {
         (method.lower(), route.path_format)
-        for route in App(unloaded, TOKEN, None).routes
+        for route in App(unloaded, History(unloaded), TOKEN, None).routes
         for method in route.methods - {"HEAD"}
     }
     document = ask(daemon, "/openapi.json").json

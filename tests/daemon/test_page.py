@@ -48,13 +48,8 @@ def test_the_page_asks_for_as_many_examples_as_teach_does():
     assert FEWEST_EXAMPLES == FEWEST_IMAGES
 
 
-def test_the_view_is_the_models_input_and_a_snapshot_is_small(daemon):
+def test_the_view_is_the_models_input(daemon):
     assert Image.open(io.BytesIO(ask(daemon, "GET", "page/view", **DOOR)[1])).size == (224, 224)
-    event = eventually(
-        lambda: [one for one in ask(daemon, "GET", "page/events")[1] if one["has_snapshot"]]
-    )[0]
-    snapshot = Image.open(io.BytesIO(ask(daemon, "GET", "page/snapshot", id=event["id"])[1]))
-    assert snapshot.width < snapshot.height == 280  # the left half of the picture
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,9 @@ def test_a_visit_shows_everywhere(tmp_path, camera, find):
         assert (kind, visit["label"], visit["camera"]) == ("visit", "blue", "yard")
         assert visit["duration"] > 0
         has_present(daemon, 1)
-        eventually(lambda: ask(daemon, f"/page/snapshot?id={visit['id']}").status == 200)
-        assert [one["duration"] for one in ask(daemon, "/page/events").json] == [visit["duration"]]
+        [kept] = eventually(lambda: ask(daemon, "/v1/history").json["events"])
+        assert ask(daemon, kept.pop("picture")["url"]).status == 200
+        assert kept == visit
         assert b'camera_visits_total{camera="yard"} 1.0' in ask(daemon, "/metrics").body
 
         camera.stop()
@@ -105,7 +106,7 @@ def test_a_reload_a_switch_and_a_stop_each_deliver_the_open_visit(tmp_path, came
         with Daemon(tmp_path, text) as daemon:
             has_present(daemon, 1)
             daemon.config.write_text(text + "min_score = 0.2")
-            eventually(lambda: len(ask(daemon, "/page/events").json) == 1)
+            eventually(lambda: len(ask(daemon, "/v1/history").json["events"]) == 1)
             has_present(daemon, 1)
             ask(daemon, "/v1/cameras/yard/enabled", "false", method="PUT")
             assert yard(daemon)["present"] is None

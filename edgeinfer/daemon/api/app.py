@@ -14,12 +14,14 @@ from edgeinfer import errors, log
 from edgeinfer.daemon.api import openapi
 from edgeinfer.daemon.api.access import HEALTH_ROUTES, Access
 from edgeinfer.daemon.api.cameras import CameraRoutes
+from edgeinfer.daemon.api.history import HistoryRoutes
 from edgeinfer.daemon.api.images import ImageRoutes
 from edgeinfer.daemon.api.inference import InferenceRoutes
 from edgeinfer.daemon.api.limits import MEMORY, Budget, Claim
 from edgeinfer.daemon.api.metrics import Metrics
 from edgeinfer.daemon.api.replies import json_reply
 from edgeinfer.daemon.api.request_queue import RequestQueues
+from edgeinfer.daemon.history import History
 from edgeinfer.daemon.refusals import ConflictError, GoneError, LockedError
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.status import status_of
@@ -55,7 +57,12 @@ class App:
     """An ASGI application. `tasks` holds the streams that serve its requests."""
 
     def __init__(
-        self, site: Site, token: str, tasks: TaskGroup, page: Sequence[BaseRoute] = ()
+        self,
+        site: Site,
+        history: History,
+        token: str,
+        tasks: TaskGroup,
+        page: Sequence[BaseRoute] = (),
     ) -> None:
         self._access = Access(token)
         self._memory = Budget(MEMORY)
@@ -69,6 +76,7 @@ class App:
             Route("/v1/events", cameras.events),
             Route("/v1/cameras/{name:path}/frame", cameras.frame),
             Route("/v1/cameras/{name:path}/enabled", cameras.switch, methods=["PUT"]),
+            *HistoryRoutes(history).routes(),
             _get(live, lambda: _health("live", not site.stuck)),
             _get(ready, lambda: _health("ready", site.is_ready)),
             *InferenceRoutes(queues).routes(),

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from edgeinfer.daemon.api.access import HEALTH_ROUTES
+from edgeinfer.daemon.api.history import FILTERS, LARGEST_PAGE, PAGE
 from edgeinfer.daemon.api.inference import JSON_LENGTH
 from edgeinfer.daemon.api.wire import InferenceRequest
 
@@ -80,6 +81,31 @@ def describe() -> Schema:
         {"text/event-stream": _TEXT},
         query=filters,
     )
+    time = {"type": "string", "format": "date-time"}
+    picture = _object(url=_TEXT, thumbnail=_TEXT, box=_list(_NUMBER))
+    names = dict.fromkeys(["id", "camera", "source", "region", "label"], _TEXT)
+    of_events = {"previous": _TEXT, "changed_from": _TEXT, "first": _BOOLEAN}
+    of_visits = {"duration": _NUMBER, "box": _list(_NUMBER)}
+    record = _object(
+        **names,
+        **of_events,
+        **of_visits,
+        time=time,
+        score=_NUMBER,
+        top=_list(guess),
+        picture=picture,
+    )
+    wanted: dict[str, Schema] = dict.fromkeys(FILTERS, _TEXT)
+    wanted |= {"whole": {"type": "boolean", "const": True}, "after": time}
+    add(
+        "GET /v1/history",
+        "Past events and visits, newest first. `before` takes a time, or the `next` of a page",
+        {_JSON: _object(events=_list(record), next={"type": ["string", "null"]})},
+        query=wanted | {"limit": _COUNT | {"maximum": LARGEST_PAGE, "default": PAGE}},
+    )
+    add("GET /v1/history.csv", "The same as one table", {"text/csv": _TEXT}, query=wanted)
+    add("GET /v1/history/{id}/picture", "An event's whole picture", {"image/jpeg": _FILE})
+    add("GET /v1/history/{id}/thumbnail", "A small picture of its box", {"image/jpeg": _FILE})
     camera = "/v1/cameras/{name}"
     switch = {_JSON: _BOOLEAN}
     add(f"GET {camera}/frame", "The latest frame", {"image/jpeg": _FILE}, query={"width": _COUNT})

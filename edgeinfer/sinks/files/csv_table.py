@@ -125,7 +125,7 @@ class _Table:
         return self._header
 
     def _write_row(self, header: Header, cells: dict[str, Any]) -> None:
-        self._write_line(header, [_cell(cells.get(column)) for column in header.columns])
+        self._write_line(header, [cell(cells.get(column)) for column in header.columns])
 
     def _write_line(self, header: Header, cells: Sequence[object]) -> None:
         writer = csv_module.writer(
@@ -178,7 +178,8 @@ def _ranked(column: str, rank: int) -> str:
     return column if rank == 1 else f"{column}_{rank}"
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
+    """A value as a spreadsheet can safely be given it."""
     if isinstance(value, list | dict):
         value = json.dumps(value)
     return _escape_formulas(value) if isinstance(value, str) else value

@@ -1,0 +1,74 @@
+"""What makes way when the history is too old or too large."""
+
+from collections.abc import Iterator
+
+from edgeinfer.database import Connection, Statement
+
+_MOST_RECORDS = 2000  # in one step
+_RECORD_BYTES = 500  # roughly
+
+_OF_CAMERA = "place IN (SELECT number FROM places WHERE camera = ?1)"
+_LARGEST_CAMERA = """
+    SELECT camera, sum(record_bytes), sum(picture_bytes) FROM places GROUP BY camera
+    ORDER BY sum(record_bytes + picture_bytes) DESC LIMIT 1"""
+_DROP_OLDEST_PICTURE = """
+    DELETE FROM pictures WHERE event = (
+        SELECT min((SELECT min(event) FROM pictures WHERE place = places.number))
+        FROM places WHERE camera = ?1
+    )"""
+_END_OF_OLDEST = f"""
+    SELECT max(time) FROM (
+        SELECT * FROM (SELECT time FROM events WHERE {_OF_CAMERA} ORDER BY time LIMIT ?2)
+        UNION ALL SELECT end FROM spans WHERE {_OF_CAMERA} ORDER BY time LIMIT ?2
+    )"""
+_DROP_EVENTS = f"""
+    DELETE FROM events WHERE number IN (
+        SELECT number FROM events WHERE {_OF_CAMERA} AND time <= ?2 ORDER BY time, number LIMIT ?3
+    )"""
+_DROP_SPANS = f"DELETE FROM spans WHERE {_OF_CAMERA} AND end <= ?2"
+_DROP_OLD_SPANS = """
+    DELETE FROM spans WHERE place IN (SELECT number FROM places)
+    AND kind IN ('daemon', 'camera', 'label', 'visitors') AND start < ?1 AND end < ?1"""
+
+
+def statements(db: Connection, oldest: int, max_bytes: int) -> Iterator[Statement]:
+    """Each must have been run before the next is asked for.
+
+    The camera that has the most gives way, so none loses anything while it has under an even share.
+    Its pictures go first, until they take no more room than its records.
+    """
+    yield "DELETE FROM events WHERE time < ?", [(oldest,)]
+    yield _DROP_OLD_SPANS, [(oldest,)]
+    while bytes_in_use(db) > max_bytes:
+        camera, record_bytes, picture_bytes = db.execute(_LARGEST_CAMERA).fetchone() or (None, 0, 0)
+        changes_before = db.total_changes
+        if picture_bytes > record_bytes:
+            yield _DROP_OLDEST_PICTURE, [(camera,)]
+        else:
+            to_free = min(bytes_in_use(db) - max_bytes, record_bytes // 10)
+            count = min(to_free // _RECORD_BYTES + 1, _MOST_RECORDS)
+            [[until]] = db.execute(_END_OF_OLDEST, (camera, count))
+            yield _DROP_EVENTS, [(camera, until, count)]
+            yield _DROP_SPANS, [(camera, until)]
+        if db.total_changes == changes_before:  # only the empty tables are left
+            break
+    yield "DELETE FROM places WHERE record_bytes = 0", [()]
+
+
+def bytes_in_use(db: Connection) -> int:
+    return file_bytes(db) - _pragma(db, "freelist_count") * _pragma(db, "page_size")
+
+
+def file_bytes(db: Connection) -> int:
+    return _pragma(db, "page_count") * _pragma(db, "page_size")
+
+
+def shrink_file(db: Connection, max_bytes: int) -> None:
+    """Free pages within the limit stay, since moving pages is wear and they will be used again."""
+    pages = _pragma(db, "page_count") - max_bytes // _pragma(db, "page_size")
+    if pages > 0:
+        db.executescript(f"PRAGMA incremental_vacuum({pages})")
+
+
+def _pragma(db: Connection, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchone()[0])
