@@ -42,6 +42,13 @@ class SitePlan:
         return served
 
     @property
+    def camera_names(self) -> list[str]:
+        """The file's in its order, and then the page's by name."""
+        added = self.cameras.keys() - self.config.cameras.keys()
+        names = [*self.config.cameras, *sorted(added, key=str.casefold)]
+        return [name for name in names if name in self.cameras]
+
+    @property
     def written_configs(self) -> dict[str, CameraConfig]:
         return {name: plan.config for name, plan in self.as_written.items()}
 

@@ -1,8 +1,6 @@
 """What `init` finds out about cameras, and the first config that it writes for them."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from os.path import exists
 from pathlib import Path
@@ -11,14 +9,12 @@ import anyio
 
 import edgeinfer as ei
 from edgeinfer.daemon.config.schema import CONFIG_VERSION
+from edgeinfer.daemon.probe import first_frame, is_large
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.network.address import Address
 from edgeinfer.pipeline.build import live_frames
 from edgeinfer.pipeline.spec import SourceSpec
 from edgeinfer.vision.orientation import Size
-
-PROBE_SECONDS = 12.0
-_PLENTY_OF_PIXELS = 1920 * 1080
 
 
 @dataclass
@@ -26,13 +22,12 @@ class Probe:
     name: str
     source: str
     size: Size | None = None
-    problem: str = "no picture came"
+    problem: str = ""
 
     def __str__(self) -> str:
         if self.size is None:
             return f"{self.name}: offline: {self.problem}"
-        is_large = self.size[0] * self.size[1] > _PLENTY_OF_PIXELS
-        hint = "; its substream would take far less CPU" if is_large else ""
+        hint = "; its substream would take far less CPU" if is_large(self.size) else ""
         return f"{self.name}: {self.size[0]}x{self.size[1]}{hint}"
 
     @property
@@ -50,9 +45,10 @@ def probe_all(sources: list[str]) -> list[Probe]:
     streams = [live_frames(probe.source, SourceSpec(), name=probe.name) for probe in probes]
 
     async def look(probe: Probe, frames: ei.Stream[ei.Frame]) -> None:
-        with anyio.move_on_after(PROBE_SECONDS), suppress(ei.DeviceError):
-            async with frames.tap(_note(probe)).catch(ei.InputError).open() as run:
-                await anext(run, None)
+        try:
+            probe.size = (await first_frame(frames)).picture.size
+        except ei.DeviceError as error:
+            probe.problem = str(error)
 
     async def look_at_all() -> None:
         async with anyio.create_task_group() as tasks:
@@ -61,18 +57,6 @@ def probe_all(sources: list[str]) -> list[Probe]:
 
     anyio.run(look_at_all)
     return probes
-
-
-@ei.stage(notices=True)
-def _note(probe: Probe) -> Iterator[Callable[[ei.Frame | ei.Status], None]]:
-    def hear(news: ei.Frame | ei.Status) -> None:
-        if isinstance(news, ei.Frame):
-            probe.size = news.picture.size
-        elif not news.online:
-            probe.problem = news.cause or probe.problem
-            raise ei.DeviceError(probe.problem)
-
-    yield hear
 
 
 def config_text(probes: list[Probe]) -> str:

@@ -78,5 +78,5 @@ def yield_to_file(setup: Setup, config: Config, mistakes: Mistakes) -> Setup:
     return structs.replace(setup, sinks=sinks)
 
 
-def sink_address(url: str) -> Address:
-    return Address.parse(url, protocols=("mqtt", "http"))
+def sink_address(url: str, username: str | None = None, password: str | None = None) -> Address:
+    return Address.parse(url, username, password, protocols=("mqtt", "http"))

@@ -129,9 +129,9 @@ class Setup(Struct, frozen=True):
         return replace(self, cameras=self.cameras | {name: camera})
 
     def without_camera(self, name: str) -> "Setup":
-        return replace(
-            self, cameras={one: self.cameras[one] for one in self.cameras if one != name}
-        )
+        cameras = dict(self.cameras)
+        del cameras[name]
+        return replace(self, cameras=cameras)
 
 
 class SiteState:

@@ -13,6 +13,7 @@ from edgeinfer.errors import ConfigError
 from edgeinfer.network.url_keys import has_token
 
 LONGEST_URL = 8192
+CAMERA_PROTOCOLS = ("rtsp", "http")
 _PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443, "mqtt": 1883, "mqtts": 8883}
 # Cameras take these in the query, and some in the path: /user=a_password=b_channel=1
 _SECRET = re.compile(
@@ -42,7 +43,7 @@ class Address:
         username: str | None = None,
         password: str | None = None,
         *,
-        protocols: Sequence[str] = ("rtsp", "http"),
+        protocols: Sequence[str] = CAMERA_PROTOCOLS,
     ) -> "Address":
         """Check a URL that has one of the `protocols`, or its secure form.
 

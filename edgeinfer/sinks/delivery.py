@@ -229,7 +229,7 @@ class Sender(Outlet):
 
     def _note_failure(self, error: Exception) -> None:
         self._was_answered = False
-        self._trouble = _cause_of(error)
+        self._trouble = cause_of(error)
         if self._outage.note(cause=self._trouble, waiting=len(self._outbox)):
             self._is_outage_logged = True
 
@@ -253,9 +253,9 @@ class Sender(Outlet):
         self._asked_wait = 0
 
 
-def _cause_of(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Other errors' texts can quote a request, and with it a secret."""
-    if isinstance(error, UnreachableError):
+    if isinstance(error, UnreachableError | RejectedError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return error.strerror

@@ -5,10 +5,12 @@ import ssl
 import threading
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import closing
 from functools import partial
 from urllib.parse import quote
 
 from edgeinfer.errors import ConfigError
+from edgeinfer.events import new_id
 from edgeinfer.network.address import Address
 from edgeinfer.sinks.base import PathLike, Sink
 from edgeinfer.sinks.delivery import CAPACITY, deliver_to
@@ -19,6 +21,7 @@ from edgeinfer.sinks.receiver import (
     RejectedError,
     UnreachableError,
 )
+from edgeinfer.sinks.records import encode
 
 # These blame one message. Any other refusal would meet the next one too, so the queue waits.
 _REJECTIONS = {400, 409, 412, 413, 418, 422, 451}
@@ -48,6 +51,14 @@ def webhook(
     return deliver_to(
         endpoint, name="webhook", address=str(address), spool=spool, capacity=capacity
     )
+
+
+def try_webhook(url: str, headers: Mapping[str, str], source: str) -> None:
+    """Post one record that is marked as a test, and raise unless it is taken."""
+    address = Address.parse(url, protocols=["http"])
+    message = Message(0, new_id(), "", encode({"source": source, "test": True}))
+    with closing(_Endpoint(address.url, address.tls(None), _headers(address, headers))) as endpoint:
+        endpoint.send(message)
 
 
 def _headers(address: Address, given: Mapping[str, str]) -> dict[str, str]:

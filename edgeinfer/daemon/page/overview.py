@@ -64,7 +64,6 @@ def routes(site: Site) -> list[Route]:
 def _site(site: Site, only: str | None) -> Fields:
     sinks = {name: plan.sink.counts() for name, plan in site.cameras.sinks.plans.items()}
     runners = site.cameras.runners
-    added = sorted(site.plan.cameras.keys() - site.config.cameras.keys(), key=str.casefold)
     return {
         "name": site.config.name,
         "ready": site.is_ready,
@@ -79,8 +78,8 @@ def _site(site: Site, only: str | None) -> Fields:
         "models": [{"name": name, "kind": kind} for name, kind in model_choices(site).items()],
         "cameras": [
             _camera(site, runners[name])
-            for name in [*site.config.cameras, *added]
-            if only in (None, name) and name in runners and name in site.plan.cameras
+            for name in site.plan.camera_names
+            if only in (None, name) and name in runners
         ],
     }
 

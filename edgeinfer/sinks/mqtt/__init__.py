@@ -1,6 +1,9 @@
 """Results on an MQTT broker: each region's present state, and the history beside it."""
 
+import os
+import threading
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
 from urllib.parse import unquote
@@ -11,6 +14,7 @@ from edgeinfer.findings import Visit
 from edgeinfer.network.address import Address
 from edgeinfer.sinks.base import PathLike, Sink
 from edgeinfer.sinks.delivery import CAPACITY, deliver_to
+from edgeinfer.sinks.mqtt.connection import Connection, WrongVersionError
 from edgeinfer.sinks.mqtt.installation import Installation
 from edgeinfer.sinks.mqtt.present import Present
 from edgeinfer.sinks.mqtt.publisher import Publisher
@@ -50,15 +54,7 @@ def mqtt(
         capacity: The most messages that may wait for an absent broker.
         installation: The daemon's description of its cameras. Other programs leave it out.
     """
-    address = Address.parse(url, username, password, protocols=["mqtt"])
-    if "?" in address.target or "@" in address.target:
-        raise ConfigError("an MQTT URL has no ? part; percent-encode any / ? @ in the password")
-    if address.login and not address.login[0]:
-        raise ConfigError("an MQTT password needs a username")
-    if address.login and not address.login[0].isprintable():
-        raise ConfigError("the MQTT username must be one line of UTF-8 text")
-    prefix = unquote(address.target).strip("/") or "edgeinfer"
-    Topics(prefix, discovery).check()
+    address, prefix = _parse(url, username, password, discovery)
     tls = address.tls(ca)
     if not find_spec("paho"):
         raise MissingExtraError("MQTT", "camera")
@@ -69,6 +65,42 @@ def mqtt(
 
     sink = deliver_to(publisher, name="mqtt", address=str(address), spool=spool, capacity=capacity)
     return replace(sink, state_key=_state_key)
+
+
+def try_broker(url: str, username: str | None, password: str | None) -> None:
+    """Log in and publish one message on `PREFIX/test`, and raise unless the broker takes it."""
+    address, prefix = _parse(url, username, password, discovery=None)
+    topic = f"{prefix}/test"
+
+    def publish(*, is_version_5: bool) -> None:
+        client_id = f"edgeinfer{os.urandom(6).hex()}"
+        connection = Connection(
+            client_id, topic, lambda *_: None, threading.Event(), is_version_5=is_version_5
+        )
+        with closing(connection):
+            connection.open(address, address.tls(None))
+            connection.publish(topic, b"test")
+
+    try:
+        publish(is_version_5=True)
+    except WrongVersionError:
+        publish(is_version_5=False)
+
+
+def _parse(
+    url: str, username: str | None, password: str | None, discovery: str | None
+) -> tuple[Address, str]:
+    """The broker, and the topics' prefix."""
+    address = Address.parse(url, username, password, protocols=["mqtt"])
+    if "?" in address.target or "@" in address.target:
+        raise ConfigError("an MQTT URL has no ? part; percent-encode any / ? @ in the password")
+    if address.login and not address.login[0]:
+        raise ConfigError("an MQTT password needs a username")
+    if address.login and not address.login[0].isprintable():
+        raise ConfigError("the MQTT username must be one line of UTF-8 text")
+    prefix = unquote(address.target).strip("/") or "edgeinfer"
+    Topics(prefix, discovery).check()
+    return address, prefix
 
 
 def _state_key(result: object) -> str | None:
