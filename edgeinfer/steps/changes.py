@@ -13,12 +13,14 @@ from edgeinfer.steps.readings import Reading, Readings
 from edgeinfer.stream import Checkpoint, Notice, Stream, stage
 from edgeinfer.vision import Prediction
 
+MIN_SCORE = 0.5
+
 _UNSTEADY_HOLDS = 4  # after this many times `hold` with no steady label, the label is unknown
 _HANDOVER_SECONDS = 2.0  # that a replaced label may stand while its successor is on its way
 
 
 def changes(
-    predictions: Stream[Prediction], *, min_score: float = 0.5, hold: float = 0.5
+    predictions: Stream[Prediction], *, min_score: float = MIN_SCORE, hold: float = 0.5
 ) -> Stream[Event]:
     """Give an event whenever the label of a source and region changes.
 

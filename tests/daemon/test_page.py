@@ -1,47 +1,94 @@
-"""The routes under /page/, and the albums behind them."""
+"""Teaching through the routes under /page/: examples, classes, models and the review queue."""
 
 import io
 import json
-import urllib.error
-import urllib.request
+from itertools import count
 from urllib.parse import urlencode
 
 import pytest
 from PIL import Image
 
-from edgeinfer.cli.demo import PHOTOS
-from edgeinfer.daemon.page.routes import FEWEST_EXAMPLES
+from edgeinfer.daemon.page.teaching import FEWEST_EXAMPLES
 from edgeinfer.teaching.examples import FEWEST_IMAGES
 from edgeinfer.testing import LoopbackCamera
 from tests.broker import eventually
-from tests.daemon.running import TOKEN, Daemon
+from tests.daemon.client import ask
+from tests.daemon.running import Daemon
+from tests.gate_scene import BOX, jpeg, night, yard
+from tests.soak.disk import Disk
 
-BOX = (0.0, 0.0, 0.5, 1.0)
-DOOR = {"camera": "yard", "region": "door"}
+_numbers = count()
+
+
+class Region:
+    """The page's requests about one region. Each gives the answer with its `status`."""
+
+    def __init__(self, daemon, name, camera="yard"):
+        self.daemon = daemon
+        self.place = {"camera": camera, "region": name}
+
+    @classmethod
+    def drawn(cls, daemon, **settings):
+        region = cls(daemon, f"gate {next(_numbers)}")
+        fields = {"name": region.place["region"], "box": BOX, "job": "state"} | settings
+        assert region.send("POST", "regions", **fields)["status"] == 201
+        return region
+
+    def get(self, path, **fields):
+        return ask(self.daemon, f"/page/{path}?{urlencode(self.place | fields)}")
+
+    def send(self, method, path, **fields):
+        answer = ask(self.daemon, f"/page/{path}", json.dumps(self.place | fields), method=method)
+        return answer.json | {"status": answer.status}
+
+    def upload(self, label, content, shows="whole", name="a.jpg"):
+        query = urlencode(self.place | {"label": label, "shows": shows, "name": name})
+        answer = ask(self.daemon, f"/page/uploads?{query}", content)
+        return answer.json | {"status": answer.status}
+
+    def fill(self, seeds=range(5)):
+        for state in "open", "closed":
+            for seed in seeds:
+                assert self.upload(state, jpeg(yard(state, seed)))["status"] == 201
+
+    def undo(self, answer):
+        return self.send("POST", "undo", token=answer["undo"])["status"]
+
+    def edit(self, **changes):
+        shown = self.shown
+        assert self.send("PUT", "regions", **shown | changes)["status"] == 200
+        self.place["region"] = changes.get("name", shown["name"])
+
+    @property
+    def teaching(self):
+        return self.get("teaching").json
+
+    @property
+    def classes(self):
+        return {one["label"]: one["examples"] for one in self.teaching["classes"]}
+
+    @property
+    def shown(self):
+        [camera] = self.get("site").json["cameras"]
+        return next(one for one in camera["places"] if one["name"] == self.place["region"])
+
+    @property
+    def moments(self):
+        [queue] = self.get("review").json
+        return queue["moments"]
+
+
+def config(camera, more=""):
+    return f"[cameras.yard]\nsource = '{camera.url}'\nfps = 3\ngate = true\n{more}"
 
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    with LoopbackCamera(PHOTOS / "cat.jpg", fps=5) as camera:
-        config = f"[cameras.yard]\nsource = '{camera.url}'\nfps = 2\nregions.door.box = {[*BOX]}"
-        with Daemon(tmp_path_factory.mktemp("site"), config) as daemon:
-            eventually(lambda: ask(daemon, "GET", "page/results")[1])
+    with LoopbackCamera(yard("closed", 0), fps=5) as camera:
+        text = config(camera, f"regions.door = {{ box = {[*BOX]}, on = 'open' }}")
+        with Daemon(tmp_path_factory.mktemp("site"), text) as daemon:
+            eventually(lambda: Region(daemon, "door").shown["label"])
             yield daemon
-
-
-def ask(daemon, method, path, **fields):
-    """The status, and the answer as data or bytes."""
-    url, body = f"{daemon.url.rstrip('/')}/{path}", json.dumps(fields).encode()
-    if method == "GET":
-        url, body = f"{url}?{urlencode(fields)}", None
-    request = urllib.request.Request(url, body, {"Authorization": f"Bearer {TOKEN}"}, method=method)
-    try:
-        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
-    except urllib.error.HTTPError as refusal:
-        reply = refusal
-    with reply:
-        is_json = reply.headers["Content-Type"] == "application/json"
-        return reply.status, json.load(reply) if is_json else reply.read()
 
 
 def test_the_page_asks_for_as_many_examples_as_teach_does():
@@ -49,48 +96,199 @@ def test_the_page_asks_for_as_many_examples_as_teach_does():
 
 
 def test_the_view_is_the_models_input(daemon):
-    assert Image.open(io.BytesIO(ask(daemon, "GET", "page/view", **DOOR)[1])).size == (224, 224)
+    assert Image.open(io.BytesIO(Region(daemon, "door").get("view").body)).size == (224, 224)
 
 
 @pytest.mark.parametrize(
     ("method", "path", "fields", "status", "cause"),
     [
-        ("GET", "page/view", {"camera": "nope"}, 404, "no camera 'nope'"),
-        ("GET", "page/view", {"camera": "yard", "region": "nope"}, 404, "no picture"),
-        ("GET", "page/view", {"camera": "yard", "box": "0,0,nan,1"}, 400, "float"),
-        ("GET", "page/view", {"camera": "yard", "box": "1,0,0,1"}, 400, "left < right"),
-        ("GET", "page/examples", DOOR | {"id": "../../../overrides.json"}, 404, "no such example"),
-        ("GET", "static/../page.py", {}, 404, "Not Found"),
-        ("POST", "page/examples", DOOR | {"box": BOX, "label": " "}, 400, "one line of text"),
-        ("POST", "page/examples", DOOR | {"box": BOX, "label": "a" * 201}, 400, "label"),
-        ("POST", "page/examples", DOOR, 400, "missing"),
-        ("POST", "page/model", DOOR | {"region": "new"}, 400, "no examples"),
+        ("POST", "examples", {"label": " "}, 400, "give the class a name"),
+        ("POST", "examples", {"label": "a" * 201}, 400, "one line"),
+        ("POST", "examples", {"label": "Unknown"}, 400, "when no class fits"),
+        ("POST", "examples", {}, 400, "missing"),
+        ("POST", "examples", {"label": "a", "region": "gone"}, 404, "renamed or removed"),
+        ("POST", "examples", {"label": "a", "camera": "gone"}, 404, "renamed or removed"),
+        ("POST", "examples", {"label": "a", "moment": "gone"}, 404, "no longer in the queue"),
+        ("POST", "examples", {"label": "a", "event": "gone"}, 404, "no longer has"),
+        ("PUT", "classes", {"label": "gone", "name": "b"}, 404, "no class 'gone'"),
+        ("DELETE", "review", {"ids": ["gone"]}, 404, "no longer in the queue"),
+        ("POST", "model", {}, 400, "no examples"),
+        ("PUT", "model", {"id": "../x.onnx"}, 409, "changed meanwhile"),
+        ("DELETE", "model", {}, 404, "no teaching"),
     ],
 )
 def test_bad_requests_are_refused_with_the_cause(daemon, method, path, fields, status, cause):
-    answer = ask(daemon, method, path, **fields)
-    assert answer[0] == status
-    assert cause in answer[1]["error"]
+    answer = Region.drawn(daemon).send(method, path, **fields)
+    assert (answer["status"], cause in answer["error"]) == (status, True)
 
 
-def test_a_failed_teach_leaves_the_old_model_and_undo_leaves_none(daemon):
-    def model():
-        return ask(daemon, "GET", "v1/status")[1]["cameras"]["yard"]["regions"]["door"]["model"]
+def test_an_id_chooses_no_path(daemon):
+    for path in "examples", "review/picture":
+        assert Region(daemon, "door").get(path, id="../../state.db").status == 404
 
-    def files():
-        return [file.stem for file in daemon.state.rglob("*.onnx")]
 
-    written = model()
-    filed = [ask(daemon, "POST", "page/examples", **DOOR, box=BOX, label=x) for x in "ab" * 5]
-    for _ in range(2):
-        assert ask(daemon, "POST", "page/model", **DOOR)[1]["labels"] == ["a", "b"]
-    assert files() == [taught := model()]
+def test_an_upload_is_cut_only_if_it_is_said_to_be_whole_and_a_bad_one_fails_alone(daemon):
+    gate = Region.drawn(daemon, box=(0, 0, 0.5, 0.25))
+    picture = jpeg(Image.new("RGB", (200, 400), "red"))
+    for shows, size in ("whole", (100, 100)), ("crop", (200, 400)):
+        filed = gate.upload("a", picture, shows)
+        assert Image.open(io.BytesIO(gate.get("examples", id=filed["id"]).body)).size == size
+        assert filed["has_other_shape"] == (shows == "whole")
+    assert gate.upload("a", picture, shows="")["status"] == 400
+    for content in b"", b"no picture", jpeg(yard("open", 0))[:2000]:
+        refusal = gate.upload("a", content, name="<b>.jpg")
+        assert (refusal["status"], refusal["error"][:9]) == (400, "<b>.jpg: ")
+    assert len(gate.classes["a"]) == 2
 
-    assert ask(daemon, "DELETE", "page/examples", **DOOR, **filed[0][1])[0] == 204
-    refusal = {"error": "a: a class needs 5 images, not 4"}
-    assert ask(daemon, "POST", "page/model", **DOOR) == (400, refusal)
-    assert files() == [model()] == [taught]
 
-    assert ask(daemon, "DELETE", "page/model", **DOOR)[0] == 204
-    assert (model(), files()) == (written, [])
-    eventually(lambda: ask(daemon, "GET", "page/results")[1])
+def test_one_moment_makes_one_example(daemon):
+    gate = Region.drawn(daemon)
+    first, again, moved = (gate.upload(label, jpeg(yard("open", 0))) for label in "aab")
+    assert (again["was"], again["undo"], moved["was"]) == ("a", None, "a")
+    assert gate.classes == {"b": [first["id"]]}
+    assert (gate.undo(moved), gate.classes) == (200, {"a": [first["id"]]})
+    # Quick taps on the live view each get a frame of their own.
+    assert [gate.send("POST", "examples", label="c")["status"] for _ in range(3)] == [201] * 3
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "fields", "after"),
+    [
+        ("PUT", "classes", {"label": "a", "name": "c"}, {"c": 2, "b": 1}),
+        ("PUT", "classes", {"label": "a", "name": "b", "merge": True}, {"b": 3}),
+        ("DELETE", "classes", {"label": "a"}, {"b": 1}),
+        ("DELETE", "examples", {}, {"a": 2}),
+    ],
+)
+def test_a_change_is_made_once_and_undone_once_even_after_a_rename(
+    daemon, method, path, fields, after
+):
+    gate = Region.drawn(daemon)
+    *_, last = (gate.upload(label, jpeg(yard("open", seed))) for seed, label in enumerate("aab"))
+    before = gate.classes
+    assert gate.send("PUT", "classes", label="a", name="b")["status"] == 409  # merges only if asked
+    done, again = (gate.send(method, path, id=last["id"], **fields) for _ in range(2))
+    assert (done["status"], again["status"]) == (200, 404)
+    assert {label: len(ids) for label, ids in gate.classes.items()} == after
+    gate.edit(name=f"renamed {next(_numbers)}")
+    assert (gate.undo(done), gate.undo(done), gate.classes) == (200, 404, before)
+    assert gate.get("examples", id=last["id"]).status == 200
+
+
+def test_an_undo_keeps_what_was_filed_since(daemon):
+    gate = Region.drawn(daemon)
+    first = gate.upload("a", jpeg(yard("open", 0)))
+    deleted = gate.send("DELETE", "classes", label="a")
+    second = gate.upload("b", jpeg(yard("open", 1)))
+    assert gate.undo(deleted) == 200
+    assert gate.classes == {"a": [first["id"]], "b": [second["id"]]}
+
+
+def test_the_model_is_out_of_date_until_it_is_taught_again_and_on_follows_a_rename(daemon):
+    gate = Region.drawn(daemon, on="open")
+    gate.fill()
+    assert gate.send("POST", "model")["labels"] == ["open", "closed"]
+    assert gate.teaching["outdated"] == []
+
+    removal = gate.send("DELETE", "examples", id=gate.classes["open"][0])
+    assert gate.teaching["outdated"] == ["examples"]
+    assert gate.send("POST", "model")["error"] == "open: a class needs 5 images, not 4"
+    assert (gate.undo(removal), gate.teaching["outdated"]) == (200, [])
+
+    gate.send("PUT", "classes", label="open", name="wide")
+    assert (gate.teaching["outdated"], gate.shown["classes"]) == (["classes"], ["open", "closed"])
+    for _ in range(2):  # the second press keeps the model before
+        comparison = gate.send("POST", "model")["comparison"]
+        assert comparison["before"] == comparison["now"] > 0
+    assert (gate.shown["classes"], gate.shown["on"]) == (["wide", "closed"], "wide")
+    previous = gate.teaching["previous"]
+    assert len(list((daemon.state / previous).parent.glob("*.onnx"))) == 2
+    assert [gate.send("PUT", "model", id=previous)["status"] for _ in range(2)] == [200, 409]
+    assert (gate.shown["classes"], gate.shown["on"]) == (["open", "closed"], "open")
+
+    gate.edit(box=(0, 0, 1, 1))
+    assert gate.teaching["outdated"] == ["classes", "box"]
+    before = gate.teaching
+    undone, again = (gate.send("DELETE", "model") for _ in range(2))
+    assert (gate.shown["taught"], again["status"]) == (False, 404)
+    assert (gate.undo(undone), gate.teaching) == (200, before)
+
+
+def test_the_class_that_the_config_file_names_keeps_its_name(daemon):
+    door = Region(daemon, "door")
+    door.fill()
+    door.send("POST", "model")
+    refusal = door.send("PUT", "classes", label="open", name="wide")
+    assert (refusal["status"], "config file" in refusal["error"]) == (403, True)
+
+
+def test_a_stale_picture_is_not_filed(tmp_path, camera, color_model):
+    text = config(camera, "model = 'colors.onnx'\ntimeout = 1\nregions.door.box = [0, 0, 1, 1]")
+    with Daemon(tmp_path, text) as daemon:
+        door = Region(daemon, "door")
+        eventually(lambda: door.shown["label"])
+        camera.stop()
+        eventually(lambda: not door.shown["label"])
+        assert (door.send("POST", "examples", label="a")["status"], door.classes) == (409, {})
+
+
+@pytest.mark.slow
+def test_a_night_is_corrected_from_the_queue_and_the_model_before_comes_back(tmp_path):
+    with LoopbackCamera(yard("closed", 0), fps=5) as camera:
+        daemon = Daemon(tmp_path, config(camera))
+        with daemon:
+            gate = Region.drawn(daemon)
+            gate.fill()
+            gate.send("POST", "model")
+            eventually(lambda: gate.shown["label"] == "closed")
+            assert gate.moments == []
+            camera.show(night("closed", 0))
+            eventually(lambda: gate.moments)
+            camera.show(night("open", 0))
+            eventually(lambda: len(gate.moments) == 2, 30)
+            gate.edit(name="renamed")
+        with daemon:
+            for moment, label in zip(gate.moments, ["open", "closed"], strict=True):
+                assert gate.send("POST", "examples", label=label, moment=moment["id"])["undo"]
+            assert gate.moments == []
+            comparison = gate.send("POST", "model")["comparison"]
+            assert (comparison["added"], comparison["missed"]) == (2, 2)
+            for state in "closed", "open":
+                camera.show(night(state, 1))
+                eventually(lambda state=state: gate.shown["label"] == state)
+        with daemon:
+            assert gate.send("PUT", "model", id=gate.teaching["previous"])["status"] == 200
+            eventually(lambda: gate.shown["label"] == "unknown")
+            assert gate.teaching["outdated"] == ["examples"]
+
+
+@pytest.mark.slow
+def test_on_a_full_disk_nothing_is_claimed_and_nothing_changes(tmp_path):
+    with LoopbackCamera(night("closed", 0), fps=5) as camera, Disk(tmp_path / "state") as disk:
+        daemon = Daemon(tmp_path, config(camera), through=disk.command())
+        with daemon:
+            gate = Region.drawn(daemon)
+            gate.fill()
+            gate.send("POST", "model")
+            gate.upload("open", jpeg(yard("open", 6)))
+            gate.send("POST", "model")
+            removal = gate.send("DELETE", "examples", id=gate.classes["open"][-1])
+            [moment] = eventually(lambda: gate.moments)
+            disk.fill()
+            before = gate.teaching
+            answers = [
+                gate.upload("open", jpeg(yard("open", 7))),
+                gate.send("POST", "examples", label="open"),
+                gate.send("POST", "examples", label="open", moment=moment["id"]),
+                gate.send("DELETE", "examples", id=gate.classes["open"][0]),
+                gate.send("PUT", "classes", label="open", name="wide"),
+                gate.send("DELETE", "classes", label="open"),
+                gate.send("DELETE", "review", ids=[moment["id"]]),
+                gate.send("POST", "model"),
+                gate.send("PUT", "model", id=before["previous"]),
+                gate.send("DELETE", "model"),
+            ]
+            assert [answer["status"] for answer in answers] == [507] * len(answers)
+            assert (gate.undo(removal), gate.teaching) == (507, before)
+            disk.free()
+            assert gate.undo(removal) == 200

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from edgeinfer.daemon import examples
 from edgeinfer.daemon.config.schema import CameraConfig, RegionConfig
-from edgeinfer.daemon.examples import ExampleStore
+from edgeinfer.daemon.examples import Example, ExampleStore
 from edgeinfer.daemon.renames import follow_config
 from edgeinfer.daemon.state import CameraState, Place, RegionState, SiteState, Taught, checksum_of
 from edgeinfer.daemon.status import status_of
@@ -122,14 +122,14 @@ async def test_an_edited_box_is_used_and_reported(tmp_path, text):
 )
 async def test_a_rename_that_cannot_be_followed_is_named(tmp_path, text, edits, words):
     async with running(tmp_path, text) as site:
-        model = await teach(site)
+        await teach(site)
         for old, new in edits.items():
             text = text.replace(old, new)
         await reload(site, tmp_path, text)
         [alert] = status_of(site)["alerts"]
         assert (words in alert["text"], alert["camera"], alert["region"]) == (True, *DOOR)
         await Teacher(site, ExampleStore(site)).undo(DOOR)
-        assert (alerts(site), model.exists()) == ([], False)
+        assert (alerts(site), site.state.of("yard").taught) == ([], {})
 
 
 async def test_cameras_that_swap_their_names_get_an_alert(tmp_path, text):
@@ -297,12 +297,13 @@ def test_names_come_back_as_given(camera, region, label):
 async def test_examples_are_capped_and_choose_no_path(tmp_path, text, monkeypatch, limit):
     monkeypatch.setattr(examples, limit, 2)
     place = Place("yard", "../../x")
-    async with running(tmp_path, text) as site:
+    async with running(tmp_path, text.replace("regions.door", 'regions."../../x"')) as site:
         store = ExampleStore(site)
-        first, _ = [await store.add(place, LEFT, label, b"picture") for label in "ab"]
+        for name in "ab":
+            await store.add(place, name, Example(f"../{name}", b"picture"))
         with pytest.raises(ConfigError, match=" 2 "):
-            await store.add(place, LEFT, "c", b"picture")
-        await store.remove(place, first)
-        await store.add(place, LEFT, "c", b"picture")
+            await store.add(place, "c", Example("c", b"picture"))
+        await store.remove(place, "../a")
+        await store.add(place, "c", Example("c", b"picture"))
         assert list(store.region(place).classes) == ["b", "c"]
-    assert len([*tmp_path.rglob("*.jpg")]) == len([*tmp_path.glob("state/taught/*/*.jpg")]) == 2
+    assert len([*tmp_path.rglob("*.jpg")]) == len([*tmp_path.glob("state/taught/*/*.jpg")]) == 3

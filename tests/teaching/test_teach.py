@@ -1,16 +1,15 @@
-import io
 import json
 import shutil
 
 import numpy as np
 import onnx
 import pytest
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageFilter
 
 import edgeinfer as ei
-from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.graph.draft import Draft
 from edgeinfer.testing import LoopbackCamera
+from tests.gate_scene import jpeg, yard
 from tests.tiny_models import COLOR_CARD, assemble, tensor
 
 KINDS = {
@@ -20,21 +19,6 @@ KINDS = {
     "reptile": range(33, 69),
 }
 REGION = "0.1,0.1,0.6,0.95"
-
-
-def yard(state, seed):
-    """One fixed scene with a gate in it, in light that the seed chooses."""
-    with Image.open(PHOTOS / "coffee.jpg") as photo:
-        scene = photo.copy()
-    draw = ImageDraw.Draw(scene)
-    for bar in range(7):  # an open gate has swung edge-on, against its post
-        x = 100 + bar * (4 if state == "open" else 32)
-        draw.rectangle((x, 120, x + 9, 340), (205, 205, 195))
-    random = np.random.default_rng(seed)
-    light = random.uniform(0.3, 1.4) * random.uniform(0.85, 1.15, 3)
-    shade = np.linspace(*random.uniform(0.6, 1, 2), scene.width)[:, None]
-    pixels = 255 * (np.asarray(scene) / 255) ** random.uniform(0.7, 1.4) * light * shade
-    return Image.fromarray(random.normal(pixels, 3).clip(0, 255).astype(np.uint8))
 
 
 def save(folder, images):
@@ -78,10 +62,6 @@ def test_five_photos_a_class_are_enough(data, tmp_path):
 
 
 def test_watch_reports_each_change_of_a_taught_gate_once(gate_model, cli):
-    def jpeg(image):
-        image.save(buffer := io.BytesIO(), "JPEG")
-        return buffer.getvalue()
-
     states = ["closed"] * 6 + ["open"] * 6  # the light changes with every picture
     pictures = [jpeg(yard(state, 100 + number)) for number, state in enumerate(states)]
     options = ["--changes", "--min-score", 0.7, "--hold", 0.3, "--format", "pipe", "--limit", 4]

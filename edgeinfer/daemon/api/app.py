@@ -25,7 +25,6 @@ from edgeinfer.daemon.history import History
 from edgeinfer.daemon.refusals import ConflictError, GoneError, LockedError
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.status import status_of
-from edgeinfer.daemon.teaching import BusyError
 from edgeinfer.store import StorageError
 from edgeinfer.stream.station import unwrap_group
 
@@ -44,7 +43,6 @@ _PIECE = 256 << 10
 _STATUSES: dict[type[Exception], int] = {
     LockedError: 403,
     GoneError: 404,
-    BusyError: 409,
     ConflictError: 409,
     errors.DeviceError: 503,
     errors.ClosedError: 503,

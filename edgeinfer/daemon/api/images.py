@@ -30,16 +30,22 @@ class _Upload:
     def measure(self) -> Frame:
         """The frame, once there is room to decode it."""
         frame = Frame.of(self.content, self.source)
-        with formats.blame(self.source):
-            kind = formats.identify(self.content)
-            size = None if kind == "Jpeg" else formats.open_header(self.content, kind).size
-        width, height = size or frame.picture.size  # which keeps a JPEG's header for the decoder
-        if width * height > PIXELS:
-            limit = f"the limit of {PIXELS // 10**6} megapixels"
-            raise HTTPException(413, f"{self.source}: {width}x{height} is over {limit}")
-        self.pixels.take(width * height, wait=True)
-        self.taken = width * height
+        count = count_pixels(frame, self.content)
+        self.pixels.take(count, wait=True)
+        self.taken = count
         return frame
+
+
+def count_pixels(frame: Frame, content: bytes) -> int:
+    """Of an upload, from its header. One that has too many is refused."""
+    with formats.blame(frame.source):
+        kind = formats.identify(content)
+        size = None if kind == "Jpeg" else formats.open_header(content, kind).size
+    width, height = size or frame.picture.size  # which keeps a JPEG's header for the decoder
+    if width * height > PIXELS:
+        limit = f"the limit of {PIXELS // 10**6} megapixels"
+        raise HTTPException(413, f"{frame.source}: {width}x{height} is over {limit}")
+    return width * height
 
 
 class _Form(MultiPartParser):
