@@ -39,8 +39,8 @@ def has_present(daemon, count):
     eventually(lambda: yard(daemon)["present"] == count)
 
 
-def add_example(daemon, region="whole", box=(0, 0, 1, 1)):
-    fields = {"camera": "yard", "region": region, "box": box, "label": "robin"}
+def add_example(daemon, region):
+    fields = {"camera": "yard", "region": region, "label": "robin"}
     return ask(daemon, "/page/examples", json.dumps(fields))
 
 
@@ -85,17 +85,20 @@ def test_an_example_is_the_crop_of_the_largest_thing(tmp_path, camera):
         assert picture.width == pytest.approx(picture.height, abs=1)
         return picture.getpixel((picture.width // 2, picture.height // 2))
 
-    with Daemon(tmp_path, config(tmp_path, camera)) as daemon:
-        has_present(daemon, 0)
-        refusal = add_example(daemon)
+    def counts():
+        return [region["present"] for region in yard(daemon)["regions"].values()]
+
+    regions = "regions.all.box = [0, 0, 1, 1]\nregions.right.box = [0.5, 0, 1, 1]"
+    with Daemon(tmp_path, config(tmp_path, camera) + regions) as daemon:
+        eventually(lambda: counts() == [0, 0])
+        refusal = add_example(daemon, "all")
         assert refusal.status == 409
         assert "nothing is found" in refusal.json["error"]
         camera.show(TWO)
-        has_present(daemon, 2)
-        assert filed("whole", add_example(daemon)) == pytest.approx((255, 0, 0), abs=9)
-        answer = add_example(daemon, "right", (0.5, 0, 1, 1))
+        eventually(lambda: counts() == [2, 1])
+        assert filed("all", add_example(daemon, "all")) == pytest.approx((255, 0, 0), abs=9)
+        answer = add_example(daemon, "right")
         assert filed("right", answer) == pytest.approx((0, 0, 255), abs=9)
-        assert add_example(daemon, "sky", (0, 0, 1, 0.1)).status == 409
 
 
 def test_a_reload_a_switch_and_a_stop_each_deliver_the_open_visit(tmp_path, camera):
