@@ -76,7 +76,8 @@ def usb_cameras() -> dict[str, str]:
         with suppress(OSError):
             # A camera's further devices carry metadata, and a board's own are codecs.
             is_first = (device / "index").read_text().strip() == "0"
-            if is_first and "usb" in str(device.resolve()):
+            is_on_usb = any(part.startswith("usb") for part in device.resolve().parts)
+            if is_first and is_on_usb:
                 path = lasting.get(device.name, f"/dev/{device.name}")
                 cameras[path] = (device / "name").read_text(errors="replace").strip()
     return cameras
