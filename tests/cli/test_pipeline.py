@@ -89,3 +89,13 @@ def test_each_key_of_the_config_is_an_option(cli, command, specs):
 def test_the_help_says_what_each_command_does(cli):
     text = " ".join(cli("--help").out.replace("│", " ").split())
     assert [name for name, summary in COMMANDS.items() if f"{name} {summary}" not in text] == []
+
+
+def test_the_whole_frame_is_classified_beside_regions(cli, color_model, tmp_path):
+    picture = Image.new("RGB", (40, 10), "red")
+    picture.paste("blue", (0, 0, 10, 10))
+    picture.save(tmp_path / "a.png")
+    options = "-m", color_model, "--region", "left=0,0,0.25,1", "--whole", "--format", "jsonl"
+    records = map(json.loads, cli("classify", tmp_path / "a.png", *options).out.splitlines())
+    labels = {record.get("region"): record["top"][0]["label"] for record in records}
+    assert labels == {None: "red", "left": "blue"}

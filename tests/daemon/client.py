@@ -30,6 +30,12 @@ def ask_on(connection, path, body=None, headers=None, *, method=None, token=TOKE
     )
 
 
+def whole_picture(daemon):
+    """What the page shows of the first camera, with the fields of its first place."""
+    camera = ask(daemon, "/page/site").json["cameras"][0]
+    return camera | camera["places"][0]
+
+
 @contextmanager
 def listening(daemon, query=""):
     """Gives the server-sent events, each as its type and its data."""

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests import tiny_models
 from tests.broker import eventually
-from tests.daemon.client import ask
+from tests.daemon.client import ask, whole_picture
 from tests.daemon.in_process import label, running, until
 from tests.daemon.running import Daemon
 
@@ -40,7 +40,8 @@ async def test_each_region_gets_its_own_model(tmp_path, text):
 
 def test_the_manuals_example_has_a_picture_by_night_and_a_result_by_day(tmp_path, text, camera):
     def shown():
-        return [(one["has_frame"], one.get("label")) for one in ask(daemon, "/page/results").json]
+        place = whole_picture(daemon)
+        return [(place["picture_age"] is not None, place["label"])]
 
     camera.show(Image.new("RGB", (160, 120), (20, 0, 0)))
     with Daemon(tmp_path, text) as daemon:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from edgeinfer.testing import LoopbackCamera
 from tests.broker import Broker, eventually
-from tests.daemon.client import ask
+from tests.daemon.client import ask, whole_picture
 from tests.daemon.running import Daemon
 from tests.sinks.helpers import web_server
 from tests.sources.test_folder_restarts import WEEK, upload
@@ -138,11 +138,11 @@ def test_a_folder_goes_on_through_a_reload_a_restart_and_a_new_name(tmp_path, si
         upload(inbox / f"{number}.jpg", ["red", "blue"][number % 2], age=WEEK - number)
     with Daemon(tmp_path, f'{sinks}cameras.gate.source = "inbox"') as daemon:
         eventually(lambda: len(events(hook)) == 6)
-        assert [one["is_fresh"] for one in ask(daemon, "/page/results").json] == [False]
+        assert (whole_picture(daemon)["label"], whole_picture(daemon)["top"]) == (None, [])
         upload(inbox / "today.jpg", "blue")
         eventually(lambda: history(listener, "gate"))
         reload(daemon, '"inbox"', '"inbox"\ncameras.gate.min_score = 0.6')
-        eventually(lambda: ask(daemon, "/page/results").json)
+        eventually(lambda: whole_picture(daemon)["top"])
     with daemon:
         eventually(lambda: history(listener, "gate") == ["blue", None, "blue"])
         assert len(events(hook)) == 6

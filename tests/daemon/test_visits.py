@@ -10,7 +10,7 @@ from PIL import Image
 from edgeinfer.testing import LoopbackCamera
 from tests import tiny_models
 from tests.broker import Broker, eventually
-from tests.daemon.client import ask, listening
+from tests.daemon.client import ask, listening, whole_picture
 from tests.daemon.running import Daemon
 from tests.tiny_detectors import save_detector, scene
 
@@ -51,11 +51,11 @@ def test_a_visit_shows_everywhere(tmp_path, camera, find):
         has_present(daemon, 0)
         assert yard(daemon)["result_age"] is not None
         assert ask(daemon, "/v1/cameras/yard/frame").status == 200
-        assert ask(daemon, "/page/results").json[0]["things"] == []
+        assert whole_picture(daemon)["things"] == []
 
         camera.show(TWO)
         has_present(daemon, 2)
-        things = ask(daemon, "/page/results").json[0]["things"]
+        things = whole_picture(daemon)["things"]
         assert [thing["top"][0]["label"] for thing in things] == ["red", "blue"]
         assert things[0]["box"] == pytest.approx(LARGE, abs=0.02)
         assert ask(daemon, "/page/view?camera=yard").status == 200
