@@ -19,17 +19,16 @@ def init(
     *sources: Annotated[str, Parameter(name="SOURCE")],
     folder: Annotated[Path, Parameter(alias="-o")] = Path(),
 ) -> int:
-    """Probe cameras, and write a config and a systemd unit for them.
+    """Write a config and a systemd unit, and probe any cameras that are to be in the config.
 
     Parameters
     ----------
     sources
-        RTSP, MJPEG or snapshot URLs, camera numbers or devices, or folders.
+        RTSP, MJPEG or snapshot URLs, camera numbers or devices, or folders. Without any, cameras
+        are added on the page.
     folder
         Where to write. No file is overwritten.
     """
-    if not sources:
-        raise ConfigError("init needs a camera")
     probes = probe_all(list(sources))
     config = folder.absolute() / "edgeinfer.toml"
     unit = folder / "edgeinfer.service"
@@ -47,7 +46,7 @@ def init(
     print(f"Wrote {', '.join(path.name for path in texts)}. To try it, and then to run it at boot:")
     print(f"  edgeinfer serve {shlex.quote(str(config))}")
     state = shlex.quote(str(ServerConfig().state))
-    print(f"  sudo cp -aT {state} /var/lib/edgeinfer  # once it is stopped: what you taught")
+    print(f"  sudo cp -aT {state} /var/lib/edgeinfer  # once it is stopped: what you set up")
     print(f"  sudo cp {shlex.quote(str(unit))} /etc/systemd/system/")
     print("  sudo systemctl enable --now edgeinfer")
     return 0 if all(probe.size for probe in probes) else SOME_FAILED

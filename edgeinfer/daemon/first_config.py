@@ -64,9 +64,13 @@ def config_text(probes: list[Probe]) -> str:
     return f"""\
 version = {CONFIG_VERSION}
 
+# [server]
+# host = "0.0.0.0"  # so that other machines can open the page
+
 [[models]]
 model = "{DEFAULT_MODEL}"
 {cameras}
+# The page can add cameras and connect a broker. What is set here instead is read-only there.
 # [mqtt]
 # url = "mqtt://localhost/edgeinfer"
 """
