@@ -17,12 +17,17 @@ class Look(Notice):
         boxes: The box of each track that was seen in it.
         tracks: All the tracks that go on: those, and any that may be hidden for a moment.
         is_sure: False if something may have been missed, as when there was nothing to compare with.
+        stationary: An entry for each thing that `motion` no longer follows, but that is still
+            there. It has the tracks that may be that very thing, or hide it.
+        resumed: The tracks that have turned out to be such a thing, whose visit was given already.
     """
 
     frame: Frame = field(repr=False)
     boxes: dict[int, Box]
     tracks: frozenset[int]
     is_sure: bool = True
+    stationary: tuple[frozenset[int], ...] = ()
+    resumed: frozenset[int] = frozenset()
 
     @property
     def nbytes(self) -> int:
@@ -32,7 +37,7 @@ class Look(Notice):
 
 @dataclass(frozen=True)
 class Presence(Notice):
-    """How many visits are under way in a place. `visits` sends it at first, and at each change.
+    """How many visitors are in a place. `visits` sends it at first, and at each change.
 
     Args:
         origin: Of the frame that showed it.

@@ -126,6 +126,12 @@ def area(box: Box) -> float:
     return (box.right - box.left) * (box.bottom - box.top)
 
 
+def union(a: Box, b: Box) -> Box:
+    return Box(
+        min(a.left, b.left), min(a.top, b.top), max(a.right, b.right), max(a.bottom, b.bottom)
+    )
+
+
 def overlap(a: Box, b: Box) -> float:
     """The area that both cover."""
     width = min(a.right, b.right) - max(a.left, b.left)

@@ -64,6 +64,7 @@ class _Stay:
     first: Origin
     last: Origin
     is_visit: bool = False
+    is_resumed: bool = False  # it goes on with a stay that was given already
     views: list[_View] = field(default_factory=list)  # the best first
     best_frame: Frame | None = None
 
@@ -124,7 +125,8 @@ class _Place:
         origin = look.frame.origin
         is_slow = origin.is_still or self._seconds_since_last(origin) >= _SLOW_CAMERA
         self._last_look = origin
-        for stay in self._stays.values():
+        for track, stay in self._stays.items():
+            stay.is_resumed |= track in look.resumed
             if is_slow or stay.duration >= _SHORTEST:
                 stay.is_visit = True
         news: list[Visit | Notice] = []
@@ -143,15 +145,18 @@ class _Place:
 
     def _end(self, tracks: list[int]) -> list[Visit]:
         ended = [self._stays.pop(track) for track in tracks]
-        untold = [stay for stay in ended if stay.is_visit and not stay.first.repeated]
-        return [stay.visit(self._min_score) for stay in untold]
+        untold = [stay for stay in ended if not (stay.first.repeated or stay.is_resumed)]
+        return [stay.visit(self._min_score) for stay in untold if stay.is_visit]
 
     def _count(self, look: Look) -> list[Presence]:
         origin = look.frame.origin
         if not origin.live or origin.is_old:
             return []
-        count = sum(stay.is_visit for stay in self._stays.values())
+        visitors = {track for track, stay in self._stays.items() if stay.is_visit}
+        count = len(visitors) + sum(visitors.isdisjoint(tracks) for tracks in look.stationary)
         shown = self._presence
+        if shown and count == 0 and not look.is_sure:
+            shown.lease.end()
         if shown and shown.lease.is_valid:
             lease = shown.lease  # one serves all counts, so that a change leaves no gap
             lease.until = origin.valid_until

@@ -189,3 +189,22 @@ def test_visits_needs_found_things():
     predictions = ei.Stream([Image.new("RGB", (8, 8))]).pipe(ei.classify, color_classifier())
     with pytest.raises(ei.ConfigError, match=r"put ei\.motion or ei\.detect"):
         predictions.pipe(ei.visits)
+
+
+def test_a_still_visitor_counts_after_a_restart_of_a_real_camera(camera, tmp_path):
+    def counts():
+        @ei.stage(notices="expand")
+        def listen():
+            yield lambda one: [one.count] if isinstance(one, Presence) else []
+
+        frames = ei.camera(camera.url, memory=tmp_path / "memory.db")
+        return visits_of(frames).flat_map(listen()).open()
+
+    with counts() as run:
+        assert next(run) == 0
+        camera.show(with_bird())
+        assert next(run) == 1
+    with counts() as run:
+        assert next(run) == 1
+        camera.show(garden((320, 180)))
+        assert next(run) == 0

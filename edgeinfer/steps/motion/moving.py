@@ -1,31 +1,37 @@
 """Finds the things in one place of a camera or a video."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from edgeinfer.findings import Look
 from edgeinfer.steps.finding import Finder, Thing
 from edgeinfer.steps.motion.background import Background
 from edgeinfer.steps.motion.blobs import Blob, blobs_of
 from edgeinfer.steps.motion.comparison import Cells
 from edgeinfer.steps.motion.grid import mask_of
-from edgeinfer.steps.tracking import Track, area, overlap
+from edgeinfer.steps.motion.scenes import Scene, SceneMemory
+from edgeinfer.steps.motion.stationary import Stationary, StationaryThings
+from edgeinfer.steps.tracking import Track, area, overlap, union
 from edgeinfer.stream import Notice
 from edgeinfer.vision import Box, Frame
 from edgeinfer.vision.origin import WHOLE
 
-STILL_SECONDS = 90.0  # after which what has not moved has been left behind, and is background
+STILL_SECONDS = 90.0  # after which what has not moved is stationary, and joins the background
 LONGEST_STAY = 900.0  # and the same for what never rests, such as a flag
-_LEFTOVER_SECONDS = 2.0  # the same, for what is only a trace of a visit
+_LEFTOVER_SECONDS = 2.0  # after which a trace of a visit is background, and does not count
 _SCENERY_SECONDS = 5.0  # and for a speck, or for scenery that has shifted, like a sagging branch
 _SETTLING_SECONDS = 1.0  # after a change of the scene, while exposure and focus hunt
-_LONGEST_GAP = 60.0  # between two frames. After that the background is out of date
+_LONGEST_GAP = 1800.0  # between two frames. After that the background is out of date
+_SAVE_SECONDS = 600.0  # between two saves of a scene in which nothing has stopped or left
+_SAVE_CHANGES_SECONDS = 10.0  # and of one in which something has
 
 _SAME_PLACE = 0.75  # the share of their union that two boxes have in common
 _KNOWN_SECONDS = 0.5  # for which a thing must have been followed to get the benefit of the doubt
 _SAME_THING = 0.4
 _SPECK_CELLS = 25
 _WOBBLE = 0.012  # of the picture: about a cell, by which any edge comes and goes
-_SCRAP = 0.15  # of the largest that a thing has been
+_SCRAP = 0.15  # of the largest that a thing has lately been
 _PART_GAP = 0.3  # of a followed thing's size: how far apart its parts may lie
 _NEW_PART_GAP = 0.1
 _STIRRING_GAP = 1.2
@@ -62,27 +68,85 @@ class _Rest:
 
     box: Box
     since: float
-    largest: float  # area that the track has ever had
+    largest: float  # area that the track has had of late
 
 
 class MovingPlace:
-    def __init__(self, ignore: Sequence[Box]) -> None:
+    def __init__(self, ignore: Sequence[Box], memory: SceneMemory | None = None) -> None:
         self._ignore = ignore
+        self._memory = memory
         self._finder = Finder()
         self._background: Background | None = None
         self._previous: Cells | None = None
         self._last_look = 0.0
         self._settled_at = 0.0
         self._rests: dict[Track, _Rest] = {}
+        self._followed: list[_Group] = []  # in the last look
+        self._stationary = StationaryThings()
+        self._saved: list[Stationary] = []
+        self._saved_at = -math.inf
 
     def look(self, frame: Frame, cells: Cells, now: float) -> list[Frame | Notice]:
         """A frame for each thing that is not background, and the notice of this look."""
+        if self._background is None:
+            self._recall(frame, now)
+        self._stationary.check(cells, seconds=max(now - self._last_look, 0))
         things = self._things(frame, cells, now)
         self._previous = cells
         self._last_look = now
-        news = self._finder.follow(frame, things or [], now, is_sure=things is not None)
+        *frames, look = self._finder.follow(frame, things or [], now, is_sure=things is not None)
         self._note_rests(now)
-        return news
+        has_changed = self._stationary.things != self._saved
+        if now - self._saved_at >= (_SAVE_CHANGES_SECONDS if has_changed else _SAVE_SECONDS):
+            self._save()
+        assert isinstance(look, Look)
+        return [*frames, self._with_stationary(look)]
+
+    def interrupt(self) -> None:
+        """No frames come for now. That ends the tracks, but their things may well stay."""
+        self._keep_followed()
+        self._finder = Finder()
+        self._previous = None
+        if self._last_look != self._saved_at or self._stationary.things != self._saved:
+            self._save()
+
+    def _with_stationary(self, look: Look) -> Look:
+        stationary = self._stationary
+        tracks = self._finder.tracker.tracks
+        resumed = frozenset(stationary.resumed)
+        stationary.note(tracks)
+        is_sure = look.is_sure and stationary.are_all_seen
+        return replace(
+            look, is_sure=is_sure, stationary=stationary.present(tracks), resumed=resumed
+        )
+
+    def _recall(self, frame: Frame, now: float) -> None:
+        self._last_look = now
+        scene = self._memory.load() if self._memory else None
+        if scene is None:
+            return
+        self._stationary = StationaryThings(scene.stationary)
+        self._stationary.remove_within(mask_of(self._ignore, frame, scene.background.shape))
+        if abs(scene.age) <= _LONGEST_GAP:
+            self._background = Background(scene.background)
+
+    def _save(self) -> None:
+        self._saved = list(self._stationary.things)
+        self._saved_at = self._last_look
+        if self._memory and self._background:
+            self._memory.save(Scene(self._background.cells, self._saved))
+
+    def _keep_followed(self) -> None:
+        """Note the things in sight as stationary, since a new background would hide them."""
+        for group in self._followed:
+            if group.track and group.track.age >= _KNOWN_SECONDS:
+                self._stationary.add(Stationary.of(group.box, group.blobs))
+        self._followed = []
+
+    def _start_afresh(self, cells: Cells) -> None:
+        self._keep_followed()
+        self._stationary.check(cells, seconds=0)
+        self._background = Background(cells)
 
     def _things(self, frame: Frame, cells: Cells, now: float) -> list[Thing] | None:
         """None if there is no background to tell by."""
@@ -90,7 +154,7 @@ class MovingPlace:
         seconds = now - self._last_look
         is_stale = not 0 <= seconds <= _LONGEST_GAP or now < self._settled_at
         if background is None or is_stale or cells.shape != background.cells.shape:
-            self._background = Background(cells)
+            self._start_afresh(cells)
             return None
         comparison = background.compare(cells)
         changed = comparison.changed
@@ -100,7 +164,7 @@ class MovingPlace:
             changed &= watched
             replaced &= watched
         if background.is_another_scene(comparison, changed):
-            self._background = Background(cells)
+            self._start_afresh(cells)
             self._settled_at = now + _SETTLING_SECONDS
             return None
 
@@ -114,17 +178,9 @@ class MovingPlace:
                 background.absorb(blob)
             elif self._is_thing(blob, frame):
                 blobs.append(blob)
-        things = []
-        covering = []
-        for group in self._group(blobs, frame):
-            if self._has_become_background(group, now):
-                for blob in group.blobs:
-                    background.absorb(blob)
-                continue
-            is_followed = group.track is not None
-            if is_followed or any(blob.is_new and not blob.is_ghost for blob in group.blobs):
-                things.append(Thing(group.box))
-                covering += group.blobs
+        self._followed = self._sort_out(self._group(blobs, frame), now)
+        things = [Thing(group.box) for group in self._followed]
+        covering = [blob for group in self._followed for blob in group.blobs]
         missed = [
             track.box
             for track in self._finder.tracker.tracks
@@ -133,6 +189,23 @@ class MovingPlace:
         ]
         background.learn(comparison, covering, mask_of(missed, frame, cells.shape), seconds)
         return things
+
+    def _sort_out(self, groups: list[_Group], now: float) -> list[_Group]:
+        """Give the groups to follow, and take those that have come to rest into the background."""
+        assert self._background
+        gone = self._stationary.remove_gone([group.box for group in groups])
+        followed = []
+        for group in groups:
+            is_vacated = any(one.holds(group.box) for one in gone)
+            has_stopped = not is_vacated and self._has_stopped(group, now)
+            if has_stopped:
+                self._stationary.add(Stationary.of(group.box, group.blobs))
+            if is_vacated or has_stopped or self._is_scenery(group, now):
+                for blob in group.blobs:
+                    self._background.absorb(blob)
+            elif group.track or any(blob.is_new and not blob.is_ghost for blob in group.blobs):
+                followed.append(group)
+        return followed
 
     def _is_thing(self, blob: Blob, frame: Frame) -> bool:
         if not blob.is_light:
@@ -158,10 +231,12 @@ class MovingPlace:
                 whole = next(
                     (one for one in groups if one.stirs_with(blob, box, width / height)), None
                 )
+            if whole is None and blob.is_stirring:
+                whole = next((one for one in groups if self._stationary.joins(one.box, box)), None)
             if whole is None:
                 groups.append(_Group(box, box, track, [blob]))
             else:
-                whole.box = _union(whole.box, box)
+                whole.box = union(whole.box, box)
                 whole.track = whole.track or track
                 whole.blobs.append(blob)
         return groups
@@ -170,17 +245,31 @@ class MovingPlace:
         tracks = [one for one in self._finder.tracker.tracks if overlap(one.box, box) > 0]
         return max(tracks, key=lambda track: _likeness(track.box, box), default=None)
 
-    def _has_become_background(self, group: _Group, now: float) -> bool:
-        if group.track is None or group.track not in self._rests:
+    def _rested(self, group: _Group, now: float) -> float:
+        """The seconds for which it has stayed where it is."""
+        rest = self._rests.get(group.track) if group.track else None
+        return now - rest.since if rest and _has_stayed(rest.box, group.box) else 0
+
+    def _has_stopped(self, group: _Group, now: float) -> bool:
+        track = group.track
+        if track is None:
             return False
-        rest = self._rests[group.track]
-        rested = now - rest.since if _has_stayed(rest.box, group.box) else 0
-        if rested >= STILL_SECONDS or now - group.track.first_seen >= LONGEST_STAY:
+        if self._rested(group, now) >= STILL_SECONDS or now - track.first_seen >= LONGEST_STAY:
             return True
+        # However little a stationary thing has shifted, it must be known in its new pose.
+        has_shifted = any(
+            track.number in one.stirred and one.may_be(group.box) for one in self._stationary.things
+        )
+        return has_shifted and self._is_scenery(group, now)
+
+    def _is_scenery(self, group: _Group, now: float) -> bool:
+        rested = self._rested(group, now)
+        if group.track is None or rested < _LEFTOVER_SECONDS:
+            return False
         is_speck = sum(blob.mask.sum() for blob in group.blobs) < _SPECK_CELLS
         if rested >= _SCENERY_SECONDS and (is_speck or not any(one.is_new for one in group.blobs)):
             return True
-        return rested >= _LEFTOVER_SECONDS and self._is_leftover(group, rest)
+        return self._is_leftover(group, self._rests[group.track])
 
     def _is_leftover(self, group: _Group, rest: _Rest) -> bool:
         """A scrap of what was followed, or a thing that was put back where it had been."""
@@ -198,7 +287,8 @@ class MovingPlace:
                 near = [one for one in self._rests.values() if _gap(one.box, track.box) < _PART_GAP]
                 rest = _Rest(track.box, now, max((one.largest for one in near), default=0))
             elif not _has_stayed(rest.box, track.box):
-                rest = _Rest(track.box, now, rest.largest)
+                # What shrinks step by step is going away, and is no scrap of itself.
+                rest = _Rest(track.box, now, max(rest.largest * _SAME_PLACE, area(rest.box)))
             rest.largest = max(rest.largest, area(track.box))
             rests[track] = rest
         self._rests = rests
@@ -214,12 +304,6 @@ def _has_stayed(a: Box, b: Box) -> bool:
 def _likeness(a: Box, b: Box) -> float:
     common = overlap(a, b)
     return common / (area(a) + area(b) - common)
-
-
-def _union(a: Box, b: Box) -> Box:
-    return Box(
-        min(a.left, b.left), min(a.top, b.top), max(a.right, b.right), max(a.bottom, b.bottom)
-    )
 
 
 def _gap(large: Box, small: Box, aspect: float = 1) -> float:

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from edgeinfer.errors import InputError
-from edgeinfer.events import FeedEnd
+from edgeinfer.events import FeedEnd, Recall, Status
 from edgeinfer.findings import Look
 from edgeinfer.runtime.cores import usable_cores
-from edgeinfer.steps.finding import found, interrupted_feed
+from edgeinfer.steps.finding import found
 from edgeinfer.steps.motion.comparison import Cells
 from edgeinfer.steps.motion.grid import cells_of
 from edgeinfer.steps.motion.moving import MovingPlace
+from edgeinfer.steps.motion.scenes import SceneMemory, forget_unused
 from edgeinfer.steps.motion.series import Clips, News, Photos
 from edgeinfer.steps.motion.stills import Still
 from edgeinfer.steps.places import PerPlace, clock_of
@@ -63,12 +64,21 @@ def _look(ignore: Sequence[Box]) -> Iterator[Callable[[Any], Iterable[Any]]]:
     places = PerPlace[MovingPlace]()
     photos = Photos(ignore)
     clips = Clips(ignore)
+    recalls: dict[str, Recall] = {}  # by feed
+
+    def new_place(frame: Frame) -> MovingPlace:
+        recall = recalls.get(frame.origin.feed)
+        return MovingPlace(ignore, SceneMemory(recall, frame.box) if recall else None)
 
     def hear(notice: Notice) -> Iterable[News]:
-        feed = interrupted_feed(notice)
-        if feed is not None:
-            places.remove_feed(feed)
+        if isinstance(notice, Recall):
+            recalls[notice.source] = notice
+            forget_unused(notice)
+        if isinstance(notice, Status) and not notice.online:
+            for place in places.of_feed(notice.source):
+                place.interrupt()
         if isinstance(notice, FeedEnd):
+            places.remove_feed(notice.source)
             return clips.end(notice.source)
         # After a stop the held photos lack their neighbours, and a rerun would judge them better.
         if isinstance(notice, End) and not notice.is_stop:
@@ -83,10 +93,14 @@ def _look(ignore: Sequence[Box]) -> Iterator[Callable[[Any], Iterable[Any]]]:
             return [content]
         if isinstance(content, Still | InputError):
             return photos.add(frame, content)
-        place = places.setdefault(frame.origin, lambda: MovingPlace(ignore))
+        place = places.setdefault(frame.origin, lambda: new_place(frame))
         news = place.look(frame, content, clock_of(frame.origin))
         if frame.origin.kind == "video" and isinstance(news[-1], Look):
             clips.note(news[-1])
         return news
 
-    yield look
+    try:
+        yield look
+    finally:
+        for place in places.remove_feed(None):
+            place.interrupt()
