@@ -127,6 +127,42 @@ def test_like_names_another_card_and_a_second_run(sort, card, tmp_path):
     assert len(filed(tmp_path / "sorted")) == len(rows_of(tmp_path / "results.csv")) == 24
 
 
+def test_a_card_goes_on_at_another_path_and_in_another_time_zone(sort, card, tmp_path):
+    last = max(card.rglob("*.JPG"))
+    aside = last.rename(tmp_path / "aside")
+    sort()
+    aside.rename(last)
+    for name in "E", "F":
+        card = card.rename(tmp_path / name)
+        for photo in card.rglob("*.JPG"):
+            os.utime(photo, (photo.stat().st_mtime + 5.75 * 3600,) * 2)
+        sort(inputs=[card])
+        assert len(rows_of(tmp_path / "results.csv")) == 8
+
+
+@pytest.mark.parametrize("change", ["none", "name", "time", "start", "middle", "end", "empty"])
+def test_a_file_at_another_path_is_done_only_if_it_is_the_same(tmp_path, change):
+    def write(path, content, seconds):
+        path.parent.mkdir()
+        path.write_bytes(content)
+        os.utime(path, (seconds, seconds))
+        return str(path)
+
+    content = bytearray(0 if change == "empty" else 100_000)
+    first = write(tmp_path / "E/1.AVI", content, 1e9)
+    with closing(Journal(tmp_path / "out.csv", {}, "")) as journal:
+        journal.add(first, "row\n")
+    if change in ("start", "middle", "end"):
+        content[{"start": 0, "middle": 50_000, "end": -1}[change]] = 1
+    name = "2.AVI" if change == "name" else "1.AVI"
+    seconds = 1e9 + 2 * (change == "time")
+    second, third = (write(tmp_path / drive / name, content, seconds) for drive in "FG")
+    with closing(Journal(tmp_path / "out.csv", {}, "")) as journal:
+        assert not journal.has(second)  # at most a copy
+        Path(first).unlink()
+        assert (journal.has(second), journal.has(third)) == (change == "none", False)
+
+
 @given(st.text() | st.sampled_from(["..", "../up", "/etc", "CON", "a" * 300, "empty.", "@eaDir"]))
 def test_any_label_is_one_visible_folder(label):
     name = folder_name(label)

@@ -1,5 +1,6 @@
 """A file of results that an interrupted run goes on with."""
 
+import hashlib
 import json
 import os
 import time
@@ -17,10 +18,12 @@ _FORMAT = database.Format(
     (
         "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);"
         "CREATE TABLE files (path BLOB, fingerprint TEXT, rows BLOB);",
+        "ALTER TABLE files ADD COLUMN identity TEXT;",
     ),
 )
 _SAVE_SECONDS = 0.5  # between two saves, each of which waits for the disk
 _FINGERPRINT_BYTES = 1 << 14
+_ZONE_SECONDS = 900  # all time zones differ by multiples of it
 
 
 class Journal:
@@ -33,9 +36,10 @@ class Journal:
     def __init__(self, path: Path, settings: Mapping[str, object], header: str) -> None:
         """`settings` decide the results. Raises `ConfigError` if an earlier run had others."""
         self.path = path
-        self._unsaved: list[tuple[bytes, str, bytes]] = []
+        self._unsaved: list[tuple[bytes, str, bytes, str | None]] = []
         self._saved_at = time.monotonic()
         self._done: dict[bytes, set[str]] = {}
+        self._places: dict[str, list[bytes]] = {}  # where the done files were, by their identity
         if path.exists() and not path.is_file():
             raise ConfigError(f"{path}: is not a file; --output takes a .csv or .jsonl file")
         store = path.with_name(f".{path.name}.progress")
@@ -54,14 +58,19 @@ class Journal:
             raise
 
     def has(self, source: str) -> bool:
-        """Whether that file is done. Another card's file at the same path is not."""
+        """Whether that file is done, here or before its card got another path. Ask only once.
+
+        Another card's file at the same path is not.
+        """
         fingerprints = self._done.get(_key(source))
-        return fingerprints is not None and _fingerprint(source) in fingerprints
+        if fingerprints is not None and _fingerprint(source) in fingerprints:
+            return True
+        return self._has_moved(source)
 
     def add(self, source: str, rows: str) -> None:
         """Note a file as done, with all its rows. Those may be none."""
         content = rows.encode(errors="backslashreplace")
-        self._unsaved.append((_key(source), _fingerprint(source), content))
+        self._unsaved.append((_key(source), _fingerprint(source), content, _identity(source)))
         if time.monotonic() - self._saved_at >= _SAVE_SECONDS:
             self._save()
 
@@ -70,6 +79,16 @@ class Journal:
             self._save()
         finally:
             self._db.close()
+
+    def _has_moved(self, source: str) -> bool:
+        """Whether it is a done file that has left its place. Each of those stands for one only."""
+        identity = _identity(source) if self._places else None
+        places = self._places.get(identity or "", [])
+        for place in places:
+            if _identity(os.fsdecode(place)) != identity:
+                places.remove(place)
+                return True
+        return False
 
     def _open(self, settings: dict[str, str], header: str) -> None:
         earlier = dict(self._db.execute("SELECT name, value FROM settings"))
@@ -81,7 +100,7 @@ class Journal:
                 ("DELETE FROM files", [()]),
                 ("DELETE FROM settings", [()]),
                 ("INSERT INTO settings VALUES (?, ?)", list(settings.items())),
-                ("INSERT INTO files VALUES (x'', '', ?)", [(header.encode(),)]),
+                ("INSERT INTO files VALUES (x'', '', ?, NULL)", [(header.encode(),)]),
             ]
             database.write(self._db, lambda: statements)
             self.path.touch()
@@ -95,9 +114,11 @@ class Journal:
             self._mend(file)
 
     def _mend(self, file: BinaryIO) -> None:
-        query = "SELECT path, fingerprint, rows FROM files ORDER BY rowid"
-        for path, fingerprint, rows in self._db.execute(query):
+        query = "SELECT path, fingerprint, rows, identity FROM files ORDER BY rowid"
+        for path, fingerprint, rows, identity in self._db.execute(query):
             self._done.setdefault(path, set()).add(fingerprint)
+            if identity:
+                self._places.setdefault(identity, []).append(path)
             start = file.tell()
             present = file.read(len(rows))
             if present == rows:
@@ -120,9 +141,9 @@ class Journal:
         if not unsaved:
             return
         try:
-            database.write(self._db, lambda: [("INSERT INTO files VALUES (?, ?, ?)", unsaved)])
+            database.write(self._db, lambda: [("INSERT INTO files VALUES (?, ?, ?, ?)", unsaved)])
             with self.path.open("ab") as file:
-                file.write(b"".join(rows for _, _, rows in unsaved))
+                file.write(b"".join(rows for _, _, rows, _ in unsaved))
         except database.FAULTS as error:
             cause = getattr(error, "strerror", None) or error
             raise DeliveryError(f"{self.path}: cannot be written: {cause}") from error
@@ -143,3 +164,25 @@ def _fingerprint(source: str) -> str:
             return f"{size} {zlib.crc32(file.read(_FINGERPRINT_BYTES))}"
     except OSError:
         return ""
+
+
+def _identity(source: str) -> str | None:
+    """What a file keeps under any path: its name, size, time but for the zone, and three samples.
+
+    None if that could not tell it from another card's file, as when it is empty.
+    """
+    path = Path(os.path.realpath(source))
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            size = status.st_size
+            seconds = int(status.st_mtime) % _ZONE_SECONDS // 2  # FAT keeps only even seconds
+            digest = hashlib.sha256(ascii((path.name, size, seconds)).encode())
+            for start in 0, size // 2, max(size - _FINGERPRINT_BYTES, 0):
+                file.seek(start)
+                digest.update(file.read(_FINGERPRINT_BYTES))
+    except OSError:
+        return None
+    return digest.hexdigest() if size else None
