@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeAlias, Ty
 
 from edgeinfer import log
 from edgeinfer.errors import ConfigError
-from edgeinfer.stream.fork import Fork, OneChainPerState, carries_routes
+from edgeinfer.stream.fork import Fork
 from edgeinfer.stream.host import is_async
 from edgeinfer.stream.item import Notice
 from edgeinfer.stream.nodes import (
@@ -23,6 +23,7 @@ from edgeinfer.stream.nodes import (
     WithNotices,
 )
 from edgeinfer.stream.queues import Drain, LatestQueue, Queue
+from edgeinfer.stream.routes import OneChainPerState, carries_routes
 from edgeinfer.stream.run import Run
 from edgeinfer.stream.stages import Stage, name_of
 from edgeinfer.stream.station import Node
