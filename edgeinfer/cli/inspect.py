@@ -8,7 +8,7 @@ from edgeinfer.cli.terminal import show_table
 from edgeinfer.errors import ModelError
 from edgeinfer.models.graph_cache import GraphCache
 from edgeinfer.models.hub import locate
-from edgeinfer.models.prepare import describe_any
+from edgeinfer.models.prepare import prepare_any
 from edgeinfer.models.spec import DetectorSpec, GraphSpec, ModelSpec
 from edgeinfer.runtime.modes import HardwareMode
 from edgeinfer.vision import Quantization
@@ -41,7 +41,7 @@ def inspect(name: str | None = None, /, *, model: ModelOptions = ModelOptions())
 
 def _how_it_runs(model: ModelOptions) -> Iterator[_Row]:
     try:
-        spec = describe_any(model.model, **model.overrides)
+        spec = prepare_any(model.model, **model.overrides, fold=False)
     except ModelError as error:  # any model can be inspected, and this says what it lacks
         yield "classifier", f"no: {error}"
         return

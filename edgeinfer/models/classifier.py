@@ -1,15 +1,15 @@
 """`Classifier`: a model with its preprocessing and labels. Images in, predictions out."""
 
 from collections.abc import Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 from edgeinfer import process, vision
-from edgeinfer.errors import InputError
 from edgeinfer.models.batches import check_counts
 from edgeinfer.models.cascade_scorer import Scorer
 from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
+from edgeinfer.models.graph_model import GraphModel
 from edgeinfer.models.hub import DEFAULT_MODEL
-from edgeinfer.models.model import Model, Schedule, with_box_in_origin
+from edgeinfer.models.model import with_box_in_origin
 from edgeinfer.models.opening import open_model
 from edgeinfer.models.prepare import prepare
 from edgeinfer.models.spec import ModelSpec
@@ -23,7 +23,7 @@ from edgeinfer.vision.scores import Scores
 DEFAULT_TOP = 5
 
 
-class Classifier(Model[Prediction]):
+class Classifier(GraphModel[Prediction]):
     """Names what an image shows. Call it with one image, or hand it to `classify` for a stream.
 
     Args:
@@ -63,11 +63,11 @@ class Classifier(Model[Prediction]):
         self.top = top
 
     @staticmethod
-    def of(scorer: Scorer) -> "Classifier":
+    def of(scorer: Scorer, top: int = DEFAULT_TOP) -> "Classifier":
         """Make a classifier of a `scorer` that is open already."""
         classifier = Classifier.__new__(Classifier)
         classifier.scorer = scorer
-        classifier.top = DEFAULT_TOP
+        classifier.top = top
         return classifier
 
     @property
@@ -95,18 +95,10 @@ class Classifier(Model[Prediction]):
         """What runs the graph. In a cascade, that is the small model's."""
         return self.scorer.predictors[0]
 
-    def __call__(self, image: ImageLike) -> Prediction:
-        """Classify one `image`: a path, encoded bytes, a file, a Pillow image or an RGB array."""
-        frame = self._frame_of(image)
-        try:
-            [scores] = self.scorer.score([self.preprocess(frame)], alone=True)
-        except InputError as error:  # the predictor knows only the tensor's name
-            raise InputError(frame.source, error.cause) from error
-        return self.top_k(scores, frame.origin)
-
     def decode(self, image: ImageLike) -> Frame:
         """Decode `image` at the smallest scale that this model needs."""
-        return vision.decode(self._frame_of(image), self.spec.geometry)
+        frame = with_box_in_origin(Frame.of(image), self.spec.geometry.box)
+        return vision.decode(frame, self.spec.geometry)
 
     def preprocess(self, image: ImageLike) -> Any:
         """Make one input for `infer` of `image`: an array, or in a cascade a `CascadeInput`.
@@ -120,17 +112,11 @@ class Classifier(Model[Prediction]):
         """Give the probability of every class, with a row for each of any number of `tensors`."""
         return self.scorer.score(tensors)
 
-    def top_k(self, scores: Scores, origin: Origin) -> Prediction:
+    def postprocess(self, scores: Scores, origin: Origin) -> Prediction:
         """Make the prediction of one row of `scores`, for the frame that has this `origin`."""
         return vision.top_k(scores, self.labels, origin, self.top, self.digest)
 
-    def postprocess(self, scores: Scores, origin: Origin) -> Prediction:
-        """Do as `top_k`, under the name that every `Model` has for its last stage."""
-        return self.top_k(scores, origin)
-
-    def schedule(self) -> Schedule:
-        """Say how a stream should call `infer`, which follows from the device."""
-        return Schedule.of(self.predictor, self.batch_size)
+    top_k = postprocess  # the name of a classifier's last stage
 
     def classify_raw(self, tensors: "Array | RawBuffer") -> list[Prediction]:
         """Classify one or more `tensors` in a buffer, prepared as the model's own file wants."""
@@ -141,14 +127,9 @@ class Classifier(Model[Prediction]):
         """Free the model and its device."""
         self.scorer.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.labels)} classes: {self.predictor!r}>"
 
-    def _frame_of(self, image: ImageLike) -> Frame:
-        return with_box_in_origin(Frame.of(image), self.spec.geometry.box)
+    def _infer_alone(self, input: Any) -> Any:
+        [scores] = self.scorer.score([input], alone=True)
+        return scores

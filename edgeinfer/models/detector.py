@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple, Self, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +11,8 @@ from edgeinfer import process, vision
 from edgeinfer.errors import ConfigError, InputError, ModelError
 from edgeinfer.models.batches import batch_size_of, check_counts, run_batch, stacked
 from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
-from edgeinfer.models.model import Model, Schedule, with_box_in_origin
+from edgeinfer.models.graph_model import GraphModel
+from edgeinfer.models.model import with_box_in_origin
 from edgeinfer.models.opening import needs_fixed_size
 from edgeinfer.models.prepare import prepare_detector
 from edgeinfer.models.spec import DetectorSpec
@@ -38,7 +39,12 @@ class Placed(NamedTuple):
         return sum(tensor.nbytes for tensor in self.tensors)
 
 
-class Detector(Model[Detections]):
+def check_min_score(min_score: float | None) -> None:
+    if min_score is not None and not 0 <= min_score < 1:
+        raise ConfigError(f"min_score must be at least 0 and less than 1, not {min_score}")
+
+
+class Detector(GraphModel[Detections]):
     """Finds things in an image. Call it with one image, or hand it to `detect` for a stream.
 
     Args:
@@ -58,8 +64,6 @@ class Detector(Model[Detections]):
     """
 
     spec: DetectorSpec
-    predictor: Predictor
-    batch_size: int
 
     def __init__(
         self,
@@ -75,19 +79,43 @@ class Detector(Model[Detections]):
         **hardware: Unpack[HardwareSettings],
     ) -> None:
         check_counts(streams=streams, batch_size=batch_size)
-        if min_score is not None and not 0 <= min_score < 1:
-            raise ConfigError(f"min_score must be at least 0 and less than 1, not {min_score}")
+        check_min_score(min_score)
         mode = HardwareMode.parse(mode)
         spec = prepare_detector(
             model, labels=labels, preset=preset, card=card, fixed_size=needs_fixed_size(mode)
         )
+        self._open(spec, min_score, mode, streams, batch_size, hardware)
+
+    @staticmethod
+    def of(
+        spec: DetectorSpec,
+        min_score: float | None,
+        mode: HardwareMode,
+        streams: int | None,
+        batch_size: int | None,
+        hardware: HardwareSettings,
+    ) -> "Detector":
+        """Make a detector of a `spec` that is prepared already."""
+        detector = Detector.__new__(Detector)
+        detector._open(spec, min_score, mode, streams, batch_size, hardware)
+        return detector
+
+    def _open(
+        self,
+        spec: DetectorSpec,
+        min_score: float | None,
+        mode: HardwareMode,
+        streams: int | None,
+        batch_size: int | None,
+        hardware: HardwareSettings,
+    ) -> None:
         if min_score is not None:
             spec = replace(spec, head=replace(spec.head, min_score=min_score))
         self.spec = spec
-        self.batch_size = batch_size_of(spec, batch_size)
+        self._batch_size = batch_size_of(spec, batch_size)
         self._share_threads = streams is None
         largest = self._feed_shapes(self.batch_size, (spec.geometry.width, spec.geometry.height))
-        self.predictor = Predictor(
+        self._predictor = Predictor(
             spec.graph,
             mode,
             streams=streams,
@@ -96,6 +124,16 @@ class Detector(Model[Detections]):
             name=spec.name,
             **hardware,
         )
+
+    @property
+    def predictor(self) -> Predictor:
+        """What runs the graph."""
+        return self._predictor
+
+    @property
+    def batch_size(self) -> int:
+        """The most images in one inference."""
+        return self._batch_size
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -111,15 +149,6 @@ class Detector(Model[Detections]):
     def digest(self) -> str:
         """Lasts as long as the model's content and card do, whatever the file is called."""
         return self.spec.digest
-
-    def __call__(self, image: ImageLike) -> Detections:
-        """Find the things in one `image`: a path, bytes, a file, a Pillow image or an RGB array."""
-        frame = self.decode(image)
-        try:
-            [output] = self._run([self.preprocess(frame)], alone=self._share_threads)
-        except InputError as error:  # the predictor knows only the tensor's name
-            raise InputError(frame.source, error.cause) from error
-        return self.postprocess(output, frame.origin)
 
     def decode(self, image: ImageLike) -> Frame:
         """Decode `image` at the smallest scale that this model needs."""
@@ -148,22 +177,16 @@ class Detector(Model[Detections]):
             raise ModelError(f"{self.spec.name}: {error}") from None
         return Detections(origin, found, self.digest)
 
-    def schedule(self) -> Schedule:
-        """Say how a stream should call `infer`, which follows from the device."""
-        return Schedule.of(self.predictor, self.batch_size)
-
     def close(self) -> None:
         """Free the model and its device."""
         self.predictor.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<Detector of {len(self.labels)} classes: {self.predictor!r}>"
+
+    def _infer_alone(self, input: Placed) -> Placed:
+        [output] = self._run([input], alone=self._share_threads)
+        return output
 
     def _geometry_for(self, frame: Frame) -> Geometry:
         if self.spec.sizing is None:

@@ -11,7 +11,7 @@ from edgeinfer.graph.files import NEWEST_IR_VERSION, read_model, set_metadata
 from edgeinfer.models.card import METADATA_KEY, Card
 from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
 from edgeinfer.models.output_file import ModelOutput, is_taught, is_tuned
-from edgeinfer.models.prepare import describe_any
+from edgeinfer.models.prepare import prepare_any
 from edgeinfer.models.spec import DetectorSpec, ModelSpec
 from edgeinfer.models.tuned import set_tuning
 
@@ -40,7 +40,7 @@ def export(
     # Before any download, all that can be told is whether the file holds a model at all.
     destination = ModelOutput(output, overwrite, "an export of this model", lambda _: True)
     destination.check()
-    spec = describe_any(model, labels=labels, preset=preset, card=card)
+    spec = prepare_any(model, labels=labels, preset=preset, card=card, fold=False)
     in_place = output.exists() and output.samefile(spec.path)
     if plain:
         if not _has_plain_form(spec):

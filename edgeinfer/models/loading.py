@@ -5,9 +5,10 @@ from typing import Unpack
 from edgeinfer.models.batches import check_counts
 from edgeinfer.models.classifier import DEFAULT_TOP, Classifier
 from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
-from edgeinfer.models.detector import Detector
+from edgeinfer.models.detector import Detector, check_min_score
 from edgeinfer.models.hub import DEFAULT_MODEL
-from edgeinfer.models.prepare import describe_any
+from edgeinfer.models.opening import needs_fixed_size, open_model
+from edgeinfer.models.prepare import prepare_any
 from edgeinfer.models.spec import DetectorSpec
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
@@ -33,27 +34,10 @@ def load_model(
     """
     check_counts(top=top, streams=streams, batch_size=batch_size)
     mode = HardwareMode.parse(mode)  # before any download
-    # Describing it twice costs little, since the graph's signature is cached.
-    if isinstance(describe_any(model, labels=labels, preset=preset, card=card), DetectorSpec):
-        return Detector(
-            model,
-            min_score=min_score,
-            labels=labels,
-            preset=preset,
-            card=card,
-            mode=mode,
-            streams=streams,
-            batch_size=batch_size,
-            **hardware,
-        )
-    return Classifier(
-        model,
-        top=top,
-        labels=labels,
-        preset=preset,
-        card=card,
-        mode=mode,
-        streams=streams,
-        batch_size=batch_size,
-        **hardware,
+    spec = prepare_any(
+        model, labels=labels, preset=preset, card=card, fixed_size=needs_fixed_size(mode)
     )
+    if isinstance(spec, DetectorSpec):
+        check_min_score(min_score)
+        return Detector.of(spec, min_score, mode, streams, batch_size, hardware)
+    return Classifier.of(open_model(spec, mode, streams, batch_size, hardware), top)

@@ -72,13 +72,18 @@ class Model(ABC, Generic[Out]):
         return Schedule()
 
     def __call__(self, image: ImageLike) -> Out:
-        """Give the result for one `image`."""
+        """Give the result for one `image`: a path, bytes, a file, a Pillow image or an array."""
         frame = self.decode(image)
         try:
-            [output] = self.infer([self.preprocess(frame)])
+            output = self._infer_alone(self.preprocess(frame))
         except InputError as error:  # a predictor knows only the tensor's name
             raise InputError(frame.source, error.cause) from error
         return self.postprocess(output, frame.origin)
+
+    def _infer_alone(self, input: Any, /) -> Any:
+        """Give the output for a single call, for which a model may use all its threads."""
+        [output] = self.infer([input])
+        return output
 
 
 def with_box_in_origin(frame: Frame, default: Box | None = None) -> Frame:

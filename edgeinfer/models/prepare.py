@@ -62,18 +62,23 @@ def prepare_detector(
     return _folded(description.as_detector(fixed_size), cache)
 
 
-def describe_any(
+def prepare_any(
     model: StrPath,
     *,
     labels: LabelsLike | None = None,
     preset: str | None = None,
     card: CardLike | None = None,
+    fixed_size: bool = False,
+    fold: bool = True,
 ) -> ModelSpec | DetectorSpec:
-    """Work out how to run a model's own file, as the kind of model that it says it is."""
-    _, description = _described(model, labels, preset, card)
+    """Do as `prepare` or `prepare_detector`, by the kind of model that the file says it is."""
+    cache, description = _described(model, labels, preset, card)
+    spec: ModelSpec | DetectorSpec
     if description.card.task == "detect":
-        return description.as_detector()
-    return description.as_classifier()
+        spec = description.as_detector(fixed_size)
+    else:
+        spec = description.as_classifier()
+    return _folded(spec, cache) if fold else spec
 
 
 def _described(
