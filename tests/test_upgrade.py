@@ -75,15 +75,29 @@ def page(daemon, path, **fields):
     return answer.json
 
 
-def settings(daemon):
+def settings(daemon, places):
     """All that the page shows of what was set, with the bytes of each example."""
-    places = ask(daemon, "/page/places?camera=yard").json["places"]
+    regions = {}
     for place in places:
-        del place["report"]  # which the release did not store
         query = f"/page/examples?camera=yard&region={place['name']}&id="
-        for one in place["classes"]:
-            one["pictures"] = [ask(daemon, query + example).body for example in one["examples"]]
-    return places, ask(daemon, "/v1/status").json["cameras"]["shed"]["state"]
+        classes = {
+            one["label"]: {
+                example: ask(daemon, query + example).body for example in one["examples"]
+            }
+            for one in place["classes"]
+        }
+        regions[place["name"]] = place["box"], place["watched"], place["taught"], classes
+    return regions, ask(daemon, "/v1/status").json["cameras"]["shed"]["state"]
+
+
+def places_in_the_release(daemon):
+    return ask(daemon, "/page/places?camera=yard").json["places"]
+
+
+def places_now(daemon):
+    [camera] = ask(daemon, "/page/site?camera=yard").json["cameras"]
+    query = "/page/teaching?camera=yard&region="
+    return [place | ask(daemon, query + place["name"]).json for place in camera["places"]]
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +129,7 @@ def made(tmp_path_factory, old_python):
             events = eventually(
                 lambda: [e for e in ask(daemon, "/page/events").json if e["label"] == "shut"]
             )
-            before = settings(daemon)
+            before = settings(daemon, places_in_the_release(daemon))
         yield SimpleNamespace(
             state=daemon.state, camera=camera, settings=before, event=events[0]["id"]
         )
@@ -143,7 +157,7 @@ def test_a_state_folder_opens_whole_twice(made, tmp_path, killed_at):
 
         for _ in range(2):
             with daemon:
-                assert settings(daemon) == made.settings
+                assert settings(daemon, places_now(daemon)) == made.settings
                 assert ask(daemon, "/v1/status").json["alerts"] == []
                 eventually(lambda: door() == "shut" and delivered())
         assert len(delivered()) == 1
