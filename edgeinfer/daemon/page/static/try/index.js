@@ -1,0 +1,8 @@
+// The try screen.
+
+import { heading } from "../shared/dom.js";
+
+/** @type {import("../shared/router.js").Screen} */
+export function mount(root) {
+  root.append(heading("Try a picture"));
+}
