@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 import edgeinfer as ei
 from edgeinfer import log
-from edgeinfer.daemon.classes import follow_label, labels_by_example
+from edgeinfer.daemon.classes import Classes, follow_label, labels_by_example
 from edgeinfer.daemon.comparison import compare
 from edgeinfer.daemon.examples import ExampleStore, delete_files, place_of
 from edgeinfer.daemon.refusals import ConflictError, GoneError
@@ -20,6 +20,7 @@ from edgeinfer.daemon.state import Place, RegionState, Setup, Taught, checksum_o
 from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.events import UNKNOWN
 from edgeinfer.models.hub import DEFAULT_MODEL
+from edgeinfer.sinks.mqtt.binary_sensor import binary_of
 from edgeinfer.steps.changes import MIN_SCORE as MIN_STATE_SCORE
 from edgeinfer.steps.visits import MIN_SCORE as MIN_VISIT_SCORE
 from edgeinfer.store import StorageError
@@ -98,6 +99,21 @@ class Teacher:
             reasons.append("box")
         return reasons
 
+    def sensor_labels(self, place: Place) -> tuple[str | None, str | None]:
+        """The class for which a binary sensor is on, if any: at present, and once it is taught."""
+        region = self._examples.region(place)
+        camera = self._site.plan.cameras[place.camera]
+        if camera.has_visits(place.region):
+            return None, None
+        present = None
+        if region.taught and place.region not in camera.set_aside:
+            labels = camera.model_of(place.region).classifier.labels
+            present = binary_of(labels, camera.on_label(place.region), place.region)
+        wanted = _on_label_for(region.classes, region), self._examples.on_label_in_file(place)
+        on = next((label for label in wanted if label in region.classes), None)
+        future = binary_of(list(region.classes), on, place.region)
+        return present.on if present else None, future.on if future else None
+
     @contextmanager
     def _busy(self, place: Place) -> Iterator[None]:
         if self.busy_with:
@@ -140,7 +156,9 @@ class Teacher:
             camera = setup.of(place.camera)
             region = camera.regions[place.region]
             taught, previous = choose(region)
-            region = _with_on_label_for(taught, region)
+            if taught and region.settings:
+                settings = replace(region.settings, on=_on_label_for(taught.classes, region))
+                region = replace(region, settings=settings)
             # It no longer owes anything to a region that has left the config.
             region = replace(region, taught=taught, previous=previous, config_box=None)
             return setup.with_camera(place.camera, camera.with_region(place.region, region))
@@ -235,13 +253,12 @@ def _model_files(region: RegionState) -> list[str | None]:
     return [one.model if one else None for one in (region.taught, region.previous)]
 
 
-def _with_on_label_for(taught: Taught | None, region: RegionState) -> RegionState:
+def _on_label_for(classes: Classes | None, region: RegionState) -> str | None:
     """An `on` label that was set on the page follows its class through a rename."""
-    settings = region.settings
+    on = region.settings.on if region.settings else None
     last = region.taught or region.previous
-    if not (settings and settings.on and last and taught):
-        return region
-    on = follow_label(settings.on, last.classes, taught.classes)
-    if on in (last.classes or {}):  # after a merge, the sensor would be on for something else
-        return region
-    return replace(region, settings=replace(settings, on=on))
+    if on is None or last is None:
+        return on
+    heir = follow_label(on, last.classes, classes)
+    # After a merge, the sensor would be on for something else.
+    return on if heir in (last.classes or {}) else heir

@@ -1,9 +1,6 @@
 """Teaching through the routes under /page/: examples, classes, models and the review queue."""
 
 import io
-import json
-from itertools import count
-from urllib.parse import urlencode
 
 import pytest
 from PIL import Image
@@ -12,74 +9,10 @@ from edgeinfer.daemon.page.teaching import FEWEST_EXAMPLES
 from edgeinfer.teaching.examples import FEWEST_IMAGES
 from edgeinfer.testing import LoopbackCamera
 from tests.broker import eventually
-from tests.daemon.client import ask
 from tests.daemon.running import Daemon
+from tests.daemon.teaching_client import Region, config
 from tests.gate_scene import BOX, jpeg, night, yard
 from tests.soak.disk import Disk
-
-_numbers = count()
-
-
-class Region:
-    """The page's requests about one region. Each gives the answer with its `status`."""
-
-    def __init__(self, daemon, name, camera="yard"):
-        self.daemon = daemon
-        self.place = {"camera": camera, "region": name}
-
-    @classmethod
-    def drawn(cls, daemon, **settings):
-        region = cls(daemon, f"gate {next(_numbers)}")
-        fields = {"name": region.place["region"], "box": BOX, "job": "state"} | settings
-        assert region.send("POST", "regions", **fields)["status"] == 201
-        return region
-
-    def get(self, path, **fields):
-        return ask(self.daemon, f"/page/{path}?{urlencode(self.place | fields)}")
-
-    def send(self, method, path, **fields):
-        answer = ask(self.daemon, f"/page/{path}", json.dumps(self.place | fields), method=method)
-        return answer.json | {"status": answer.status}
-
-    def upload(self, label, content, shows="whole", name="a.jpg"):
-        query = urlencode(self.place | {"label": label, "shows": shows, "name": name})
-        answer = ask(self.daemon, f"/page/uploads?{query}", content)
-        return answer.json | {"status": answer.status}
-
-    def fill(self, seeds=range(5)):
-        for state in "open", "closed":
-            for seed in seeds:
-                assert self.upload(state, jpeg(yard(state, seed)))["status"] == 201
-
-    def undo(self, answer):
-        return self.send("POST", "undo", token=answer["undo"])["status"]
-
-    def edit(self, **changes):
-        shown = self.shown
-        assert self.send("PUT", "regions", **shown | changes)["status"] == 200
-        self.place["region"] = changes.get("name", shown["name"])
-
-    @property
-    def teaching(self):
-        return self.get("teaching").json
-
-    @property
-    def classes(self):
-        return {one["label"]: one["examples"] for one in self.teaching["classes"]}
-
-    @property
-    def shown(self):
-        [camera] = self.get("site").json["cameras"]
-        return next(one for one in camera["places"] if one["name"] == self.place["region"])
-
-    @property
-    def moments(self):
-        [queue] = self.get("review").json
-        return queue["moments"]
-
-
-def config(camera, more=""):
-    return f"[cameras.yard]\nsource = '{camera.url}'\nfps = 3\ngate = true\n{more}"
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +103,7 @@ def test_a_change_is_made_once_and_undone_once_even_after_a_rename(
     done, again = (gate.send(method, path, id=last["id"], **fields) for _ in range(2))
     assert (done["status"], again["status"]) == (200, 404)
     assert {label: len(ids) for label, ids in gate.classes.items()} == after
-    gate.edit(name=f"renamed {next(_numbers)}")
+    gate.edit(name=f"{gate.place['region']} renamed")
     assert (gate.undo(done), gate.undo(done), gate.classes) == (200, 404, before)
     assert gate.get("examples", id=last["id"]).status == 200
 
@@ -197,6 +130,7 @@ def test_the_model_is_out_of_date_until_it_is_taught_again_and_on_follows_a_rena
 
     gate.send("PUT", "classes", label="open", name="wide")
     assert (gate.teaching["outdated"], gate.shown["classes"]) == (["classes"], ["open", "closed"])
+    assert (gate.teaching["on"], gate.teaching["next_on"]) == ("open", "wide")
     for _ in range(2):  # the second press keeps the model before
         comparison = gate.send("POST", "model")["comparison"]
         assert comparison["before"] == comparison["now"] > 0

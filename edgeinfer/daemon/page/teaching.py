@@ -113,6 +113,7 @@ class _Teaching:
         place = (await read(request, _Place)).place
         region = self._examples.region(place)
         camera = self._site.plan.cameras[place.camera]
+        on, next_on = self._teacher.sensor_labels(place)
         report = region.taught.report if region.taught else None
         return json_reply(
             {
@@ -123,8 +124,8 @@ class _Teaching:
                 "has_visits": camera.has_visits(place.region),
                 "is_whole": camera.boxes[place.region] == (0, 0, 1, 1),
                 "has_new_box": bool(region.classes) and region.box != camera.boxes[place.region],
-                "on": (region.settings and region.settings.on)
-                or self._examples.on_label_in_file(place),
+                "on": on,
+                "next_on": next_on,
                 "taught": region.taught is not None,
                 "report": report and {key: report[key] for key in report.keys() - {"held_out"}},
                 "outdated": self._teacher.outdated(place),
