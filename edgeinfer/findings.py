@@ -1,11 +1,19 @@
 """What comes of finding things in pictures: who is there now, and each visit once it is over."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from edgeinfer.events import Lease, new_id
 from edgeinfer.stream import Notice
 from edgeinfer.vision import Box, Frame, Guess, Origin
 from edgeinfer.vision.origin import HasOrigin
+
+
+class StillThing(NamedTuple):
+    """A thing that has stopped."""
+
+    box: Box
+    tracks: frozenset[int]  # that may be this very thing, or hide it
 
 
 @dataclass(frozen=True)
@@ -17,8 +25,7 @@ class Look(Notice):
         boxes: The box of each track that was seen in it.
         tracks: All the tracks that go on: those, and any that may be hidden for a moment.
         is_sure: False if something may have been missed, as when there was nothing to compare with.
-        stationary: An entry for each thing that `motion` no longer follows, but that is still
-            there. It has the tracks that may be that very thing, or hide it.
+        stationary: The things that `motion` no longer follows, but that are still there.
         resumed: The tracks that have turned out to be such a thing, whose visit was given already.
     """
 
@@ -26,7 +33,7 @@ class Look(Notice):
     boxes: dict[int, Box]
     tracks: frozenset[int]
     is_sure: bool = True
-    stationary: tuple[frozenset[int], ...] = ()
+    stationary: tuple[StillThing, ...] = ()
     resumed: frozenset[int] = frozenset()
 
     @property

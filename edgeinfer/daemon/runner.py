@@ -85,7 +85,7 @@ class CameraRunner:
         return presence if presence and presence.lease.is_valid else None
 
     def count_of(self, region: str | None) -> int | None:
-        """How many visits are under way in a region, while fresh frames confirm that."""
+        """How many visitors are in a region, while fresh frames confirm that."""
         presence = self.presence_of(region)
         return presence.count if presence else None
 

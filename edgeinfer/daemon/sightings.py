@@ -13,7 +13,7 @@ from edgeinfer.vision import Box, Frame, Guess
 
 class SeenThing(NamedTuple):
     box: Box
-    top: tuple[Guess, ...]  # empty where a user's own steps keep their predictions to themselves
+    top: tuple[Guess, ...]  # empty for a thing that has stopped, and within a user's own steps
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Sighting:
     def of(cls, look: Look, guesses: dict[int, tuple[Guess, ...]]) -> "Sighting":
         """`guesses` has those of each track."""
         things = [SeenThing(box, guesses.get(track, ())) for track, box in look.boxes.items()]
+        things += [SeenThing(one.box, ()) for one in look.stationary if not one.tracks]
         things.sort(key=lambda thing: area(thing.box), reverse=True)
         return cls(look.frame.compact(), things)
 

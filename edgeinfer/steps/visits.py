@@ -153,7 +153,7 @@ class _Place:
         if not origin.live or origin.is_old:
             return []
         visitors = {track for track, stay in self._stays.items() if stay.is_visit}
-        count = len(visitors) + sum(visitors.isdisjoint(tracks) for tracks in look.stationary)
+        count = len(visitors) + sum(visitors.isdisjoint(one.tracks) for one in look.stationary)
         shown = self._presence
         if shown and count == 0 and not look.is_sure:
             shown.lease.end()

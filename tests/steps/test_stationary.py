@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import edgeinfer as ei
+from edgeinfer.daemon.sightings import Sighting
 from edgeinfer.events import Status
 from edgeinfer.findings import Look, Presence
 from edgeinfer.sources.notices import recall
 from edgeinfer.steps.motion import moving, stationary
+from edgeinfer.steps.tracking import centre
 from edgeinfer.store import Store
 from tests.footage import Footage, Visitor, patch
 
@@ -186,3 +188,22 @@ def test_ground_that_has_changed_meanwhile_is_still_known():
         [0, 1, 0],
         [4],
     )
+
+
+def test_the_page_gets_its_box():
+    footage = Footage(20, [parked()], fps=3)
+    heard = []
+
+    @ei.stage(notices=True)
+    def listen():
+        yield heard.append
+
+    frames = [
+        ei.Frame(ei.Frame.of(picture).picture, ei.Origin("yard", n, n / 3, n / 3, kind="camera"))
+        for n, picture in enumerate(footage.pictures())
+    ]
+    ei.Stream(frames).pipe(ei.motion).tap(listen()).run()
+    last_look = [news for news in heard if isinstance(news, Look)][-1]
+    [thing] = Sighting.of(last_look, {}).things
+    assert not last_look.boxes
+    assert centre(thing.box) == pytest.approx(SPOT, abs=0.05)

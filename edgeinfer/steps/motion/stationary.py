@@ -12,6 +12,7 @@ from typing import Literal, Self
 import cv2
 import numpy as np
 
+from edgeinfer.findings import StillThing
 from edgeinfer.steps.motion.blobs import Blob
 from edgeinfer.steps.motion.comparison import (
     NEIGHBOURS,
@@ -171,13 +172,13 @@ class StationaryThings:
                 if track.sightings == 1 and overlap(one.box, track.box):
                     one.stirred.add(track.number)
 
-    def present(self, tracks: Sequence[Track]) -> tuple[frozenset[int], ...]:
-        """For each that is seen or hidden, the tracks that may be it or hide it."""
+    def present(self, tracks: Sequence[Track]) -> tuple[StillThing, ...]:
+        """Those that are seen, or hidden behind one of the `tracks`."""
         present = []
         for one in self.things:
             numbers = frozenset(track.number for track in tracks if one.may_be(track.box))
             if numbers or one.is_seen:
-                present.append(numbers)
+                present.append(StillThing(one.box, numbers))
         return tuple(present)
 
     @property
