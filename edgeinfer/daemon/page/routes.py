@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 
 from edgeinfer.daemon.history import History
 from edgeinfer.daemon.page import history as history_page
-from edgeinfer.daemon.page import overview, regions, setup, teaching
+from edgeinfer.daemon.page import overview, pipeline, regions, setup, teaching
 from edgeinfer.daemon.site import Site
 
 _STATIC = Path(__file__).with_name("static")
@@ -23,6 +23,7 @@ _MEDIA_TYPES = {
 def page_routes(site: Site, history: History) -> list[BaseRoute]:
     routes = [
         *overview.routes(site),
+        *pipeline.routes(site),
         *setup.routes(site),
         *regions.routes(site),
         *teaching.routes(site, history),

@@ -4,6 +4,7 @@ import { button } from "./shared/actions.js";
 import { send } from "./shared/api.js";
 import { confirm } from "./shared/dialog.js";
 import { byId, el, icon, plural, show, write } from "./shared/dom.js";
+import { titleOf } from "./shared/places.js";
 import { currentAddress, link } from "./shared/router.js";
 import { connection, onSite, site } from "./shared/site.js";
 import { toastDone } from "./shared/toast.js";
@@ -88,8 +89,8 @@ function findTroubles() {
       continue;
     }
     for (const place of places.filter(({ trouble }) => trouble)) {
-      const text = `${name}, ${place.name ?? "whole picture"}: ${place.trouble}`;
-      troubles.push({ text, href: link("/camera", { name, region: place.name }) });
+      const text = `${name}, ${titleOf(place)}: ${place.trouble}`;
+      troubles.push({ text, href: link("/camera", { name, region: place.name ?? "" }) });
     }
   }
   for (const { name, waiting } of site.sinks.filter(({ connected }) => !connected)) {

@@ -75,7 +75,8 @@ async function refusal(response, silence) {
     if (GATEWAY_FAILURES.includes(status)) return new ApiError(silence, 0);
     return new ApiError(`The daemon refused, with status ${status}.`, status);
   }
-  if (status === 507) return new ApiError(`The disk is full. ${sentence(error)}`, status);
+  if (status === 507)
+    return new ApiError(`The disk is full or cannot be written. ${sentence(error)}`, status);
   return new ApiError(sentence(error), status);
 }
 

@@ -62,6 +62,18 @@ export function show(parent, data, build) {
   controls.find((one) => identity(one) === identity(focused))?.focus({ preventScroll: true });
 }
 
+/**
+ * As `show`, for children that are cheap to build and are plainer to compare than their data.
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+export function update(parent, ...children) {
+  const markup = present(children).map((child) =>
+    child instanceof Element ? child.outerHTML : child,
+  );
+  show(parent, markup, () => children);
+}
+
 /** @param {Element} control */
 const identity = (control) =>
   control.getAttribute("name") ?? control.getAttribute("href") ?? control.textContent;

@@ -19,7 +19,7 @@ import { ApiError, get, poll, refreshAfterChanges } from "./api.js";
  * @property {string | null} name Null for the whole picture.
  * @property {Box} box
  * @property {boolean} from_file
- * @property {number | string} revision
+ * @property {string} revision
  * @property {Job} job
  * @property {string | null} model
  * @property {string | null} finder
