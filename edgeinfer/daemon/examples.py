@@ -110,7 +110,7 @@ class ExampleStore:
             if name == label:
                 raise ConfigError(f"the class is named {name!r} already")
             if merge:
-                _require_class(region, name)
+                require_class(region, name)
                 moved = dict.fromkeys(region.classes[label], name)
                 return replace(region, classes=with_labels(region.classes, moved))
             if name in region.classes:
@@ -177,7 +177,7 @@ class ExampleStore:
         return self._site.undo.offer(lambda: self._site.change(take_back), files)
 
     def _require_changeable(self, place: Place, region: RegionState, label: str) -> None:
-        _require_class(region, label)
+        require_class(region, label)
         # The file could not follow: a label that the model in use lacks is refused there.
         if region.taught and label == self.on_label_in_file(place):
             raise LockedError(
@@ -212,7 +212,7 @@ def delete_files(paths: list[Path]) -> None:
             path.unlink()
 
 
-def _require_class(region: RegionState, label: str) -> None:
+def require_class(region: RegionState, label: str) -> None:
     if label not in region.classes:
         raise GoneError(f"there is no class {label[:200]!r}; it was renamed or deleted")
 

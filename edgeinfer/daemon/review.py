@@ -119,6 +119,13 @@ class ReviewQueue:
         own = [one for one in self._moments.values() if (one.folder, one.box, one.is_visit) == view]
         return sorted(own, key=lambda moment: moment.time, reverse=True)
 
+    def find(self, place: Place, example: str) -> Moment:
+        """Also one that is filed or dismissed, which a stale page may still show."""
+        for moment in self.of(place):
+            if moment.example == example:
+                return moment
+        raise GoneError("that moment is no longer in the queue")
+
     def path(self, moment: Moment) -> Path:
         return self._folder / f"{moment.key}.jpg"
 

@@ -60,7 +60,8 @@ class Teacher:
                 new = Taught(file, region.box, report, checksum, classes=region.classes)
                 await self._use(region.folder, lambda now: (new, rival or now.previous))
             finally:
-                await to_thread.run_sync(self._delete_unused_models, region.folder)
+                await to_thread.run_sync(self._delete_unless_used, file)
+            await to_thread.run_sync(self._delete_unless_used, f"{region.folder}/taught-*.onnx")
         log.info("taught", camera=place.camera, region=place.region, classes=report["labels"])
         return report
 
@@ -234,15 +235,10 @@ class Teacher:
                     answers[example] = best.label if best.score >= min_score else UNKNOWN
         return answers
 
-    def _delete_unused_models(self, folder: str) -> None:
-        """If the region is gone, they wait with its other files for that to be undone."""
-        setup = self._site.state.setup
-        if place_of(setup, folder):
-            used = {
-                self._state_folder / file for one in setup.cameras.values() for file in one.files
-            }
-            models = (self._state_folder / folder).glob("taught-*.onnx")
-            delete_files([model for model in models if model not in used])
+    def _delete_unless_used(self, pattern: str) -> None:
+        cameras = self._site.state.cameras.values()
+        used = {self._state_folder / file for camera in cameras for file in camera.files}
+        delete_files([path for path in self._state_folder.glob(pattern) if path not in used])
 
 
 def _is_taught_from(taught: Taught, region: RegionState) -> bool:

@@ -43,6 +43,7 @@ def test_the_view_is_the_models_input(daemon):
         ("POST", "examples", {"label": "a", "camera": "gone"}, 404, "renamed or removed"),
         ("POST", "examples", {"label": "a", "moment": "gone"}, 404, "no longer in the queue"),
         ("POST", "examples", {"label": "a", "event": "gone"}, 404, "no longer has"),
+        ("POST", "examples", {"label": "gone", "is_known": True}, 404, "no class 'gone'"),
         ("PUT", "classes", {"label": "gone", "name": "b"}, 404, "no class 'gone'"),
         ("DELETE", "review", {"ids": ["gone"]}, 404, "no longer in the queue"),
         ("POST", "model", {}, 400, "no examples"),

@@ -42,8 +42,8 @@ function momentCard({ camera, region, classes }, moment, reload) {
   const alt = `${region} at ${when(time)}`;
 
   /** @param {string} label */
-  async function file(label) {
-    const fields = { ...place, label, moment: id };
+  async function file(label, isKnown = false) {
+    const fields = { ...place, label, moment: id, is_known: isKnown };
     const filed = await send("POST", "page/examples", fields).finally(reload);
     toastDone(filedText(filed), filed, reload);
   }
@@ -56,7 +56,7 @@ function momentCard({ camera, region, classes }, moment, reload) {
   const doubt = score < NO_GUESS ? "Unlike its examples" : `${percent(score)} ${guess}`;
   const controls = el("div", { className: "row wrap changes" });
   controls.append(
-    ...classes.map((label) => classButton(label, () => act(controls, () => file(label)))),
+    ...classes.map((label) => classButton(label, () => act(controls, () => file(label, true)))),
   );
   const others = [
     button("New class…", fileAsNew, "plain"),

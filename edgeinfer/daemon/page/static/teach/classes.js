@@ -25,7 +25,7 @@ export function classRow(panel, teaching, one, suspects) {
   const { label, examples } = one;
   const { fewest } = teaching;
   const count = examples.length < fewest ? `${examples.length} of ${fewest}` : `${examples.length}`;
-  const add = button("Add this view", () => panel.addView(label), "changes");
+  const add = button("Add this view", () => panel.addView(label, true), "changes");
   add.ariaLabel = `Add this view to ${label}`;
   add.name = `add ${label}`;
   const edit = button("Edit", () => editClass(panel, one), "plain changes");

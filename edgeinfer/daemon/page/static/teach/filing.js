@@ -62,21 +62,26 @@ export function fileButtons({ camera, region, event }) {
   async function load() {
     const labels = (await getTeaching({ camera, region })).classes.map(({ label }) => label);
     show(buttons, labels, () =>
-      labels.map((label) => classButton(label, () => act(whole, () => file(label), problem))),
+      labels.map((label) => classButton(label, () => act(whole, () => file(label, true), problem))),
     );
   }
   const reload = () => load().catch((error) => showProblem(problem, error));
 
   /** @param {string} label */
-  async function file(label) {
+  async function file(label, isKnown = false) {
     fill(outcome);
     fill(problem);
     /** @type {Filed} */
-    const filed = await send("POST", "page/examples", { camera, region, event, label });
+    const filed = await send("POST", "page/examples", {
+      camera,
+      region,
+      event,
+      label,
+      is_known: isKnown,
+    }).finally(reload);
     const { undo } = filed;
     const takeBack = undo && button("Undo", () => act(whole, () => unfile(undo), problem));
     fill(outcome, el("p", {}, `${filedText(filed)} The model learns it when you teach.`), takeBack);
-    await reload();
   }
 
   /** @param {string} token */

@@ -20,7 +20,7 @@ import { openUploads } from "./uploads.js";
  * @property {import("./teaching.js").Place} place
  * @property {() => Teaching} teaching The latest.
  * @property {() => Promise<void>} reload
- * @property {(label: string) => Promise<void>} addView
+ * @property {(label: string, isKnown?: boolean) => Promise<void>} addView
  * @property {(method: "PUT" | "DELETE", path: string, fields: object, done: string) => Promise<void>} change
  */
 
@@ -53,8 +53,9 @@ export function mount(root, { camera, region, signal }) {
     place,
     teaching: () => latest,
     reload,
-    async addView(label) {
-      const filed = await send("POST", "page/examples", { ...place, label }).finally(reload);
+    async addView(label, isKnown = false) {
+      const fields = { ...place, label, is_known: isKnown };
+      const filed = await send("POST", "page/examples", fields).finally(reload);
       if (filed.was) toastDone(filedText(filed), filed, reload); // a new one is plain to see
     },
     async change(method, path, fields, done) {
