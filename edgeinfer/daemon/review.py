@@ -37,6 +37,7 @@ MOST_WAITING = 12  # of a region. As many that were filed or dismissed are kept 
 LASTING = 2.0  # seconds of doubt. What is briefer is someone walking by
 LOOK_SECONDS = 5.0  # between two looks at a doubt that goes on
 WRITE_SECONDS = 600.0  # between two pictures of a region, once a queue's worth is written
+_GUESS_FROM = 0.2  # below this score, which class leads is chance
 _EVENT_SECONDS = 0.5  # that a frame waits, so that an event which comes of it is taken instead
 _MOST_HELD = 4  # frames of a region that wait to be looked at
 
@@ -47,7 +48,7 @@ class Moment(Struct, frozen=True):
     box: Edges  # that its region had
     is_visit: bool
     time: float
-    guess: str
+    guess: str | None  # None for a scene unlike all the examples
     score: float
     sketch: bytes
     is_dismissed: bool = False
@@ -177,14 +178,15 @@ class ReviewQueue:
             example = example_id(moment_of(news.frame), box)
         else:
             example = example_id(news.id)  # as the history has it
+        best = news.top[0]
         moment = Moment(
             example=example,
             folder=region.folder,
             box=box,
             is_visit=isinstance(news, Visit),
             time=news.captured_at or time.time(),
-            guess=news.top[0].label,
-            score=news.top[0].score,
+            guess=best.label if best.score >= _GUESS_FROM else None,
+            score=best.score,
             sketch=b"",
         )
         delay = _EVENT_SECONDS if isinstance(news, Prediction) else 0

@@ -42,6 +42,7 @@ def add_views(page, label):
     return row
 
 
+@pytest.mark.slow
 def test_teaching_with_slips(page, tmp_path, camera):
     with Daemon(tmp_path, config(camera)) as daemon:
         Region.drawn(daemon)  # to which the choice must not jump

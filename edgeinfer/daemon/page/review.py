@@ -49,7 +49,13 @@ class ReviewRoutes:
     def _describe(self, place: Place) -> dict[str, Any]:
         region = self._site.state.of(place.camera).regions[place.region]
         moments = [
-            {"id": one.example, "time": one.time, "guess": one.guess, "score": one.score}
+            {
+                "id": one.example,
+                "time": one.time,
+                "guess": one.guess,
+                "score": one.score,
+                "light": sum(one.sketch) / len(one.sketch),
+            }
             for one in self._queue.waiting(place)
         ]
         return place._asdict() | {

@@ -11,13 +11,14 @@ import { classButton, filedText, newClassForm } from "../teach/filing.js";
 import { summary } from "../teach/report.js";
 import { reloader, teach } from "../teach/teaching.js";
 
-/** @typedef {{id: string, time: number, guess: string, score: number}} Moment */
+/** @typedef {{id: string, time: number, guess: string | null, score: number, light: number}} Moment */
 /** @typedef {import("../teach/teaching.js").Place} Place */
 /** @typedef {Place & {classes: string[], is_outdated: boolean, moments: Moment[]}} Queue */
 /** @typedef {() => Promise<void>} Reload */
 
 const PAUSE_MS = 3000;
-const NO_GUESS = 0.1; // below this score, the best class means nothing
+const DARK = 35; // the mean grey, of 255, under which a picture is brightened for the eye
+const BRIGHTENED = 80;
 
 /**
  * @param {Place} place
@@ -38,8 +39,15 @@ async function dismiss(place, moments, reload) {
 function momentCard({ camera, region, classes }, moment, reload) {
   const place = { camera, region };
   const { id, time, guess, score } = moment;
-  const src = address("page/review/picture", { ...place, id });
-  const alt = `${region} at ${when(time)}`;
+  const isDark = moment.light < DARK;
+
+  function picture() {
+    const src = address("page/review/picture", { ...place, id });
+    const image = el("img", { loading: "lazy", src, alt: `${region} at ${when(time)}` });
+    if (isDark) image.style.filter = `brightness(${BRIGHTENED / Math.max(moment.light, 8)})`;
+    const note = isDark && el("span", { className: "badge" }, "Brightened");
+    return el("div", { className: "moment-picture" }, image, note);
+  }
 
   /** @param {string} label */
   async function file(label, isKnown = false) {
@@ -49,11 +57,10 @@ function momentCard({ camera, region, classes }, moment, reload) {
   }
   function fileAsNew() {
     const naming = newClassForm("File it", (label) => file(label).then(() => dialog.close()));
-    const picture = el("img", { src, alt, className: "moment-picture" });
-    const dialog = openDialog("File under a new class", picture, naming);
+    const dialog = openDialog("File under a new class", picture(), naming);
   }
 
-  const doubt = score < NO_GUESS ? "Unlike its examples" : `${percent(score)} ${guess}`;
+  const doubt = guess === null ? "Unlike its examples" : `${percent(score)} ${guess}`;
   const controls = el("div", { className: "row wrap changes" });
   controls.append(
     ...classes.map((label) => classButton(label, () => act(controls, () => file(label, true)))),
@@ -65,7 +72,7 @@ function momentCard({ camera, region, classes }, moment, reload) {
   return el(
     "li",
     { className: "moment" },
-    el("img", { loading: "lazy", src, alt, className: "moment-picture" }),
+    picture(),
     el("div", { className: "row small" }, el("b", {}, when(time)), clipped(doubt, "quiet")),
     controls,
     el("div", { className: "row changes others" }, ...others),
@@ -84,7 +91,10 @@ function queueCard(queue, reload) {
     { href: link("/camera", { name: camera, region }) },
     `${camera}: ${region}`,
   );
-  const teachAgain = async () => toastDone(summary(await teach(place).finally(reload)));
+  async function teachAgain() {
+    toastDone("Teaching. This takes a few seconds.");
+    toastDone(summary(await teach(place).finally(reload)));
+  }
   const outdated = el(
     "div",
     { className: "row hint changes" },

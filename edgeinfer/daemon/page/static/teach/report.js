@@ -30,7 +30,7 @@ function comparisonText({ scenes, before, now, added, missed }) {
     missed > 0
       ? ` The model before was wrong or unsure about ${missed} of the ${plural(added, "new example")} that this one has learnt.`
       : "";
-  if (scenes === 0)
+  if (scenes <= CLEAR_LEAD)
     return ["There are too few scenes to compare it with the model before.", lesson];
   let headline = "No clear difference from the model before.";
   if (now - before >= CLEAR_LEAD) headline = "Better than the model before.";
@@ -78,9 +78,9 @@ export function reportParts(report, suspects) {
     ? "One view is filed under two classes. Remove the outlined example that is wrong, and teach again."
     : "The outlined examples look like another class. Remove any that are misfiled.";
   return [
+    suspects.length > 0 && el("p", { className: "problem" }, outlined),
     finding(verdict(report)),
     comparison && finding(comparisonText(comparison)),
-    suspects.length > 0 && el("p", { className: "problem" }, outlined),
     unreadable > 0 && el("p", {}, `${plural(unreadable, "example")} could not be read.`),
     accuracy !== null && confusionTable(report),
   ];
