@@ -254,3 +254,18 @@ def test_a_daemon_without_cameras_leaves_the_file_alone(tmp_path, color_model):
         assert page(daemon) == {"events": [], "next": None}
         assert day(daemon)["rows"] == []
     assert list(daemon.state.glob("history*")) == []
+
+
+def test_the_history_follows_a_rename(tmp_path, camera):
+    def places():
+        return {(one["camera"], one["source"], one["region"]) for one in events(daemon)}
+
+    text = config(tmp_path, camera)
+    with Daemon(tmp_path, text) as daemon:
+        has_labels(daemon, "red")
+        [first] = events(daemon)
+        daemon.config.write_text(text.replace("yard", "court").replace("door", "gate"))
+        eventually(lambda: places() == {("court", "court", "gate")})
+        assert events(daemon)[-1]["id"] == first["id"]
+        assert not any("changed_from" in one for one in events(daemon))
+        assert {row["camera"] for row in day(daemon)["rows"]} == {None, "court"}
