@@ -32,7 +32,7 @@ from edgeinfer.vision import Frame, Prediction
 T = TypeVar("T")
 
 LOOK_SECONDS = 1.0
-BATCH_SECONDS = 10.0  # at least between two writes, unless the backlog is large or someone reads
+BATCH_SECONDS = 5.0  # at least between two writes, unless the backlog is large or someone reads
 QUIET_SECONDS = 60.0  # at most between two writes, which note that the states still hold
 
 
@@ -113,8 +113,7 @@ class History:
         for span in self._spans.end_all():
             self._backlog.add(span)
         self._backlog.add(rename)
-        self._written_at = -math.inf  # a crash must not part a place from its history
-        self._wants_write.set()
+        self._wants_write.set()  # a crash must not part a place from its history
 
     def _alerts(self) -> list[Alert]:
         alerts = [Alert(text) for text in self._archive.alerts]
@@ -132,14 +131,15 @@ class History:
             states = {} if site.stopping.is_set() else states_of(site.cameras.runners)
             for span in self._spans.update(states, now()):
                 self._backlog.add(span)
-            if self._is_write_due:
-                self._wants_write.set()
+        self._write_soon_if_large()
+
+    def _write_soon_if_large(self) -> None:
+        if self._backlog.is_large and not (self._has_failed or self._using_file.locked()):
+            self._wants_write.set()
 
     @property
     def _is_write_due(self) -> bool:
         waited = time.monotonic() - self._written_at
-        if self._backlog.is_large and not self._has_failed:
-            return True
         if self._limits != self._site.config.history:
             return True
         return waited >= (BATCH_SECONDS if self._backlog or self._has_failed else QUIET_SECONDS)
@@ -147,6 +147,8 @@ class History:
     async def _keep_looking(self) -> None:
         while True:
             self._look()
+            if self._is_write_due:
+                self._wants_write.set()
             await anyio.sleep(LOOK_SECONDS)
 
     async def _keep_encoding(self) -> None:
@@ -158,8 +160,8 @@ class History:
     async def _keep_writing(self) -> None:
         while True:
             await self._wants_write.wait()
-            await self._write()
             self._wants_write.clear()
+            await self._write()
 
     async def _encode(self) -> None:
         """One at a time, to leave the cameras their cores."""
@@ -172,6 +174,7 @@ class History:
             except Exception as error:  # whatever it is, the cameras must run on
                 self._picture_log.note(camera=entry.camera, cause=str(error))
             self._backlog.set_next_pictures(pictures)
+            self._write_soon_if_large()
 
     async def _write(self) -> None:
         async with self._using_file:
