@@ -269,3 +269,18 @@ def test_the_history_follows_a_rename(tmp_path, camera):
         assert events(daemon)[-1]["id"] == first["id"]
         assert not any("changed_from" in one for one in events(daemon))
         assert {row["camera"] for row in day(daemon)["rows"]} == {None, "court"}
+
+
+def test_a_camera_of_the_page_has_a_history_that_follows_it(tmp_path, camera, color_model):
+    fields = {"name": "yard", "url": camera.url}
+    daemon = Daemon(tmp_path, 'models = [{ model = "colors.onnx" }]')
+    with daemon:
+        assert ask(daemon, "/page/cameras", json.dumps(fields)).status == 201
+        has_labels(daemon, "red")
+        [first] = events(daemon)
+        [yard] = ask(daemon, "/page/settings").json["cameras"]
+        fields |= {"camera": "yard", "name": "court", "revision": yard["revision"]}
+        assert ask(daemon, "/page/cameras", json.dumps(fields), method="PUT").status == 200
+    with daemon:
+        assert events(daemon, camera="court")[-1] == first | {"camera": "court", "source": "court"}
+        assert events(daemon, camera="yard") == []

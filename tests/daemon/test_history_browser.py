@@ -1,6 +1,7 @@
 """The history's screen in a real Chromium."""
 
 import csv
+import io
 import random
 from datetime import datetime
 from pathlib import Path
@@ -12,9 +13,10 @@ from playwright.sync_api import expect
 from edgeinfer.cli.demo import PHOTOS
 from tests.daemon import past
 from tests.daemon.browser import PHONE, check_screen, sign_in, toast
+from tests.daemon.client import ask
 from tests.daemon.in_process import BLUE
 from tests.daemon.running import Daemon
-from tests.daemon.test_history import config
+from tests.daemon.test_history import config, has_labels
 from tests.servers import free_port
 
 FOREVER = "history.days = 36500"
@@ -184,3 +186,31 @@ def test_an_event_opens_whole_with_its_box_and_time_on_a_phone(page, tmp_path, c
         expect(dialog.locator("time")).to_contain_text("26 October 2025 at 21:12:34")
         expect(dialog.locator("time")).to_be_in_viewport(ratio=1)
         check_screen(page, "history-opened")
+
+
+def test_one_tap_files_a_past_picture_as_an_example(page, tmp_path, camera):
+    def color_of(example):
+        answer = ask(daemon, f"/page/examples?camera=yard&region=door&id={example}")
+        picture = Image.open(io.BytesIO(answer.body))
+        assert picture.size == (80, 120)  # the region
+        return picture.getpixel((9, 9))
+
+    with Daemon(tmp_path, config(tmp_path, camera)) as daemon:
+        has_labels(daemon, "red")
+        camera.show(BLUE)
+        has_labels(daemon, "red", "blue")
+        sign_in(page, daemon, "#/history")
+        dialog = page.get_by_role("dialog")
+        items(page).last.click()
+        expect(dialog.get_by_role("button", name="Close")).to_be_focused()
+        dialog.get_by_label("New class").fill("night")
+        dialog.get_by_role("button", name="File it").click()
+        expect(dialog).to_contain_text("Filed under")
+        check_screen(page, "history-filing")
+        page.keyboard.press("Escape")
+        items(page).first.click()
+        dialog.get_by_role("button", name="File under night").click()
+        expect(dialog).to_contain_text("Filed under")
+        [night] = ask(daemon, "/page/teaching?camera=yard&region=door").json["classes"]
+        blue, red = sorted(map(color_of, night["examples"]))
+    assert [*red, *blue] == pytest.approx([255, 0, 0, 0, 0, 255], abs=9)

@@ -22,7 +22,9 @@ export function openRecord(record) {
     scores(record.top),
   );
   const body = el("div", { className: "history-viewer" }, wholePicture(record), facts);
-  openDialog(record.label, body).classList.add("wide");
+  const dialog = openDialog(record.label, body);
+  dialog.classList.add("wide");
+  dialog.querySelector("button")?.focus(); // in a field, a phone's keyboard would hide the picture
 }
 
 /** @param {PastRecord} record */
@@ -44,12 +46,5 @@ function wholePicture({ picture, camera }) {
 /** @param {PastRecord} record */
 function filing({ id, camera, region, picture }) {
   const place = cameraNamed(camera)?.places.find(({ name }) => name === (region ?? null));
-  if (!(picture && region && place?.teachable)) return null;
-  const title = el("h3", {}, "File it as an example of");
-  return el(
-    "div",
-    { className: "stack changes" },
-    title,
-    fileButtons({ camera, region, event: id }),
-  );
+  return picture && region && place?.teachable && fileButtons({ camera, region, event: id });
 }
