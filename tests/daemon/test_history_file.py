@@ -100,6 +100,7 @@ def test_a_lower_limit_shrinks_the_file(archive, tmp_path):
     write(archive, [entry(NOW, pictures=LARGE) for _ in range(200)])
     assert size_of(archive, tmp_path) > 10_000_000
     write(archive, [], max_bytes=1_000_000)
+    assert (tmp_path / "history.db").stat().st_size <= 1_000_000
     assert 900_000 < size_of(archive, tmp_path) <= 1_000_000
     assert write(archive, [entry(NOW)], max_bytes=1)
 
@@ -123,6 +124,9 @@ def test_the_last_free_space_is_left_to_others(archive, tmp_path, monkeypatch):
     assert not write(archive, [entry(NOW)])
     assert archive.alerts == ["the history cannot be written: the disk has only 50 MB free"]
     assert len(records(archive)) == 90
+
+    assert write(archive, [], max_bytes=size // 2)
+    assert size_of(archive, tmp_path) <= size // 2
 
     disk.free = 10**9
     assert write(archive, [entry(NOW)])

@@ -99,7 +99,8 @@ class Archive:
         disk = shutil.disk_usage(self._path.parent)
         reserve = min(RESERVE_BYTES, int(disk.total * RESERVE_SHARE))
         shortage = f"the disk has only {disk.free // 1_000_000} MB free"
-        if disk.free < reserve // 2:
+        must_shrink = pruning.file_bytes(db) > limits.max_bytes  # which is how a user makes room
+        if disk.free < reserve // 2 and not must_shrink:
             raise OSError(shortage)
         if db.execute("PRAGMA auto_vacuum").fetchone() == (0,):  # a new file, which cannot shrink
             db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")

@@ -6,6 +6,7 @@ from edgeinfer.database import Connection, Statement
 
 _MOST_RECORDS = 2000  # in one step
 _RECORD_BYTES = 500  # roughly
+_SPARE_BYTES = 4 << 20  # more than a batch, which then fits into the file as it is
 
 _OF_CAMERA = "place IN (SELECT number FROM places WHERE camera = ?1)"
 _LARGEST_CAMERA = """
@@ -39,13 +40,14 @@ def statements(db: Connection, oldest: int, max_bytes: int) -> Iterator[Statemen
     """
     yield "DELETE FROM events WHERE time < ?", [(oldest,)]
     yield _DROP_OLD_SPANS, [(oldest,)]
-    while bytes_in_use(db) > max_bytes:
+    goal = max_bytes - min(_SPARE_BYTES, max_bytes // 50)
+    while bytes_in_use(db) > goal:
         camera, record_bytes, picture_bytes = db.execute(_LARGEST_CAMERA).fetchone() or (None, 0, 0)
         changes_before = db.total_changes
         if picture_bytes > record_bytes:
             yield _DROP_OLDEST_PICTURE, [(camera,)]
         else:
-            to_free = min(bytes_in_use(db) - max_bytes, record_bytes // 10)
+            to_free = min(bytes_in_use(db) - goal, record_bytes // 10)
             count = min(to_free // _RECORD_BYTES + 1, _MOST_RECORDS)
             [[until]] = db.execute(_END_OF_OLDEST, (camera, count))
             yield _DROP_EVENTS, [(camera, until, count)]
@@ -65,9 +67,12 @@ def file_bytes(db: Connection) -> int:
 
 def shrink_file(db: Connection, max_bytes: int) -> None:
     """Free pages within the limit stay, since moving pages is wear and they will be used again."""
-    pages = _pragma(db, "page_count") - max_bytes // _pragma(db, "page_size")
+    page_size = _pragma(db, "page_size")
+    pages = _pragma(db, "page_count") - max_bytes // page_size
     if pages > 0:
         db.executescript(f"PRAGMA incremental_vacuum({pages})")
+    if pages * page_size > _SPARE_BYTES:  # the disk gets the room back only at a checkpoint
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _pragma(db: Connection, name: str) -> int:
