@@ -28,20 +28,21 @@ class Rename(NamedTuple):
 
 
 def renames_between(
-    old: Mapping[str, CameraConfig], new: Mapping[str, CameraConfig]
+    old: Mapping[str, CameraState], new: Mapping[str, CameraState]
 ) -> Iterator[Rename]:
-    """What a reload has renamed. A camera comes before its regions."""
-    newcomers = {name: digest_of(one.source) for name, one in new.items() if name not in old}
+    """What `follow_config` has renamed. A camera comes before its regions."""
+    newcomers = {name: state.source for name, state in new.items() if name not in old}
     for name, before in old.items():
-        camera = name if name in new else _take_heir(newcomers, digest_of(before.source))
+        camera = name if name in new else _take_heir(newcomers, before.source)
         if camera is None:
             continue
         if camera != name:
             yield Rename(name, camera)
-        regions = new[camera].regions
-        new_boxes = {one: regions[one].box for one in regions if one not in before.regions}
-        for region in before.regions.keys() - regions.keys():
-            heir = _take_heir(new_boxes, before.regions[region].box)
+        boxes = new[camera].config_boxes
+        taken = before.config_boxes.keys() | before.regions.keys()
+        new_boxes = {region: box for region, box in boxes.items() if region not in taken}
+        for region in before.config_boxes.keys() - boxes.keys():
+            heir = _take_heir(new_boxes, before.config_boxes[region])
             if heir:
                 yield Rename(camera, camera, region, heir)
 
@@ -69,7 +70,7 @@ def follow_camera(state: CameraState, config: CameraConfig) -> CameraState:
     newcomers = {
         name: region.box
         for name, region in config.regions.items()
-        if name not in state.config_regions and name not in state.regions
+        if name not in state.config_boxes and name not in state.regions
     }
     source = digest_of(config.source)
     regions = {}
@@ -84,7 +85,8 @@ def follow_camera(state: CameraState, config: CameraConfig) -> CameraState:
             region = replace(region, taught=replace(region.taught, source=source))
         if region.files or region.settings:
             regions[name] = region
-    return replace(state, source=source, config_regions=tuple(config.regions), regions=regions)
+    boxes = {name: region.box for name, region in config.regions.items()}
+    return replace(state, source=source, config_boxes=boxes, regions=regions)
 
 
 def conflicts(

@@ -180,7 +180,7 @@ class Site:
     async def _plan_and_run(self, config: Config) -> None:
         arguments = self.state.setup, self._taught_models, self.plan, self._installation
         plan = await to_thread.run_sync(plan_site, config, *arguments, abandon_on_cancel=True)
-        renames = renames_between(self.config.cameras, config.cameras)
+        renames = renames_between(self.state.cameras, plan.setup.cameras)
         await self._switch_to(plan, self.state.adopt, renames)
 
     def _update_watched_files(self) -> None:

@@ -85,7 +85,7 @@ class CameraState(Struct, frozen=True):
     source: str = ""  # a digest, by which a rename is followed
     enabled: bool | None = None  # None leaves it to the config
     regions: dict[str, RegionState] = {}
-    config_regions: tuple[str, ...] = ()  # as the config last had them, to tell which are new
+    config_boxes: dict[str, Edges] = {}  # as the config last had its regions, to tell renames
     watches_whole: bool | None = None  # None leaves it to the config
     settings: CameraSettings | None = None  # if it was added on the page
 

@@ -269,6 +269,10 @@ def test_the_history_follows_a_rename(tmp_path, camera):
         assert events(daemon)[-1]["id"] == first["id"]
         assert not any("changed_from" in one for one in events(daemon))
         assert {row["camera"] for row in day(daemon)["rows"]} == {None, "court"}
+    daemon.config.write_text(text.replace("yard", "drive").replace("door", "porch"))
+    with daemon:
+        eventually(lambda: places() == {("drive", "drive", "porch")})
+        assert events(daemon)[-1]["id"] == first["id"]
 
 
 def test_a_camera_of_the_page_has_a_history_that_follows_it(tmp_path, camera, color_model):
