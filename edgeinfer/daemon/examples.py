@@ -14,6 +14,7 @@ from edgeinfer.daemon.refusals import ConflictError, GoneError, LockedError
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.state import CameraState, Place, RegionState, Setup
 from edgeinfer.errors import ConfigError
+from edgeinfer.events import UNKNOWN, Event, new_id
 from edgeinfer.filesystem import write_atomically
 from edgeinfer.pipeline.spec import Edges
 from edgeinfer.store import StorageError
@@ -42,8 +43,16 @@ def example_id(moment: str, box: Edges | None = None) -> str:
     return hashlib.sha256(ascii((moment, box and [*map(float, box)])).encode()).hexdigest()[:16]
 
 
-def moment_of(frame: Frame) -> str:
-    return frame.origin.id or f"{frame.captured_at} {frame.number}"
+def frame_id(region: RegionState, frame: Frame, box: Edges, event: Event | None) -> str:
+    """The id of a frame as an example. If `event` came of it, that is the history's id for it."""
+    origin = frame.origin
+    own = example_id(origin.id or f"{origin.captured_at} {origin.number}", box)
+    ids = [own]
+    if event and (event.captured_at, event.number) == (origin.captured_at, origin.number):
+        ids.insert(0, example_id(event.id))
+    if origin.id:  # a folder's picture is read again by each new model, and gives another event
+        ids += [example_id(new_id(origin, label)) for label in [UNKNOWN, *region.classes]]
+    return next((one for one in ids if one in region.examples), ids[0])
 
 
 def example_jpeg(frame: Frame) -> bytes:

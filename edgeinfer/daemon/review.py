@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from edgeinfer.daemon.classes import labels_by_example
-from edgeinfer.daemon.examples import delete_files, example_id, example_jpeg, moment_of
+from edgeinfer.daemon.examples import delete_files, example_id, example_jpeg, frame_id
 from edgeinfer.daemon.likeness import difference, sketch_of
 from edgeinfer.daemon.refusals import GoneError
 from edgeinfer.daemon.runner import News
@@ -173,11 +173,14 @@ class ReviewQueue:
         pace = self._paces.setdefault(region.folder, _Pace())
         if not (_is_worth_a_look(news, pace) and pace.may_write and len(pace.held) < _MOST_HELD):
             return
+        runner = self._site.cameras.runners.get(camera)
+        if runner is None or runner.plan != plan:  # the last word of a model that is replaced
+            return
         box = plan.boxes[news.region]
-        if isinstance(news, Prediction):
-            example = example_id(moment_of(news.frame), box)
-        else:
+        if isinstance(news, Visit):
             example = example_id(news.id)  # as the history has it
+        else:
+            example = frame_id(region, news.frame, box, news if isinstance(news, Event) else None)
         best = news.top[0]
         moment = Moment(
             example=example,

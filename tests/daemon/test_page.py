@@ -167,6 +167,23 @@ def test_a_stale_picture_is_not_filed(tmp_path, camera, color_model):
         assert (door.send("POST", "examples", label="a")["status"], door.classes) == (409, {})
 
 
+def test_a_folders_picture_is_one_example_wherever_it_is_filed_from(tmp_path):
+    (tmp_path / "in").mkdir()
+    night("open", 0).save(tmp_path / "in/night.jpg")
+    with Daemon(tmp_path, "cameras.yard.source = 'in'") as daemon:
+        gate = Region.drawn(daemon)
+        gate.fill()
+        gate.send("POST", "model")
+        [moment] = eventually(lambda: gate.moments)
+        [event] = eventually(lambda: gate.events("unknown"))
+        sources = [{}, {"event": event["id"]}, {"moment": moment["id"]}]
+        answers = [gate.send("POST", "examples", label="open", **source) for source in sources]
+        assert ([answer["status"] for answer in answers], gate.moments) == ([201, 200, 200], [])
+        gate.send("POST", "model")
+        eventually(lambda: gate.shown["label"] == "open")
+        assert gate.send("POST", "examples", label="open")["was"] == "open"
+
+
 @pytest.mark.slow
 def test_a_night_is_corrected_from_the_queue_and_the_model_before_comes_back(tmp_path):
     with LoopbackCamera(yard("closed", 0), fps=5) as camera:

@@ -18,7 +18,7 @@ from edgeinfer.daemon.examples import (
     ExampleStore,
     example_id,
     example_jpeg,
-    moment_of,
+    frame_id,
     require_class,
 )
 from edgeinfer.daemon.history import History
@@ -139,10 +139,8 @@ class FilingRoutes:
                 )
             frame = visitor
         event = camera.event_of(place.region)
-        if event and (event.captured_at, event.number) == (frame.captured_at, frame.number):
-            return example_id(event.id), frame  # as the history has it
         box = self._site.plan.cameras[place.camera].boxes[place.region]
-        return example_id(moment_of(frame), box), frame
+        return frame_id(self._examples.region(place), frame, box, event), frame
 
     async def _encode(self, frame: Frame) -> bytes:
         return await to_thread.run_sync(example_jpeg, frame, limiter=self._encoder)
