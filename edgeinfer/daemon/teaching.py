@@ -204,6 +204,7 @@ class Teacher:
             scenes = {id_of[trial.path]: trial.scene for trial in lesson.trials}
             ask = partial(self._ask, rival, region, min_score)
             comparison = compare(rival, ask, region.classes, held_out, scenes)._asdict()
+            comparison["with"] = rival.model
         conflicts = {one.path for one in lesson.conflicts + lesson.left_out}
         return {
             "labels": lesson.labels,

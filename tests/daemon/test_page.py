@@ -140,6 +140,7 @@ def test_the_model_is_out_of_date_until_it_is_taught_again_and_on_follows_a_rena
     assert len(list((daemon.state / previous).parent.glob("*.onnx"))) == 2
     assert [gate.send("PUT", "model", id=previous)["status"] for _ in range(2)] == [200, 409]
     assert (gate.shown["classes"], gate.shown["on"]) == (["open", "closed"], "open")
+    assert gate.teaching["report"]["comparison"] is None
 
     gate.edit(box=(0, 0, 1, 1))
     assert gate.teaching["outdated"] == ["classes", "box"]
@@ -214,7 +215,6 @@ def test_a_night_is_corrected_from_the_queue_and_the_model_before_comes_back(tmp
             assert gate.teaching["outdated"] == ["examples"]
 
 
-@pytest.mark.slow
 def test_on_a_full_disk_nothing_is_claimed_and_nothing_changes(tmp_path):
     with LoopbackCamera(night("closed", 0), fps=5) as camera, Disk(tmp_path / "state") as disk:
         daemon = Daemon(tmp_path, config(camera), through=disk.command())

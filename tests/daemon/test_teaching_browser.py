@@ -31,6 +31,14 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def press_in_vain(page, *names):
+    """While the daemon is down."""
+    for name in names:
+        page.evaluate("document.getElementById('toasts').replaceChildren()")
+        button(page, name).first.click()
+        expect(page.locator(".toast")).to_contain_text(["The daemon did not answer"])
+
+
 def add_views(page, label):
     page.get_by_label("New class").fill(label)
     button(page, "Add this view").click()
@@ -87,6 +95,7 @@ def test_teaching_with_slips(page, tmp_path, camera):
         expect(page.locator(".teach h2")).to_contain_text(gate.place["region"])
         button(page, "Restore the previous model").click()
         expect(button(page, "Teach again")).to_be_visible()
+    press_in_vain(page, "Teach again", "Undo teaching")
 
 
 def test_uploads_and_classes_from_a_stale_tab_and_without_the_daemon(page, tmp_path, camera):
@@ -125,9 +134,10 @@ def test_uploads_and_classes_from_a_stale_tab_and_without_the_daemon(page, tmp_p
         before = gate.classes
         port = urlsplit(daemon.url).port
 
-    for name in "Remove this example of wide", "Add this view to wide":
-        button(page, name).first.click()
-        expect(toast(page)).to_contain_text("The daemon did not answer")
+    press_in_vain(page, "Remove this example of wide", "Add this view to wide")
+    button(page, "Edit the class wide").click()
+    button(page, "Delete the class and its 2 examples").click()
+    expect(dialog).to_contain_text("The daemon did not answer")
     expect(page.locator(".count")).to_have_text("2 of 5")
     with Daemon(tmp_path, config(camera), port=port) as gate.daemon:
         expect(page.locator(".toast.failed")).to_have_count(0)
@@ -162,6 +172,7 @@ def test_a_night_is_reviewed_and_a_moment_is_filed_once(page, tmp_path, camera):
         page.get_by_label("New class", exact=True).fill("ajar")
         page.keyboard.press("Enter")
         expect(moments).to_have_count(0)
+        expect(page.locator(".queue")).to_contain_text("ends its binary sensor")
 
         # That moment is also the history's event of "unknown".
         open_panel(page, gate)
@@ -175,3 +186,4 @@ def test_a_night_is_reviewed_and_a_moment_is_filed_once(page, tmp_path, camera):
         expect(page.locator(".outdated")).to_be_hidden()
         button(page, "Edit the class open").click()
         check_screen(page, "class")
+    press_in_vain(tab, "Dismiss", "File under open")

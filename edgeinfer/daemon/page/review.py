@@ -58,8 +58,10 @@ class ReviewRoutes:
             }
             for one in self._queue.waiting(place)
         ]
+        on, next_on = self._teacher.sensor_labels(place)
         return place._asdict() | {
             "classes": list(region.classes),
             "is_outdated": bool(self._teacher.outdated(place)),
+            "ends_sensor": on is not None and next_on is None,
             "moments": moments,
         }

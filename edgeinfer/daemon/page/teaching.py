@@ -1,5 +1,7 @@
 """The routes by which the page files examples, changes classes and teaches."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -19,6 +21,7 @@ from edgeinfer.daemon.page.teaching_requests import (
 )
 from edgeinfer.daemon.review import ReviewQueue
 from edgeinfer.daemon.site import Site
+from edgeinfer.daemon.state import RegionState
 from edgeinfer.daemon.teaching import Teacher
 
 FEWEST_EXAMPLES = 5  # as `teach` asks, which is too heavy to import for that
@@ -67,7 +70,6 @@ class TeachingRoutes:
         region = self._examples.region(place)
         camera = self._site.plan.cameras[place.camera]
         on, next_on = self._teacher.sensor_labels(place)
-        report = region.taught.report if region.taught else None
         return json_reply(
             {
                 "classes": [
@@ -80,7 +82,7 @@ class TeachingRoutes:
                 "on": on,
                 "next_on": next_on,
                 "taught": region.taught is not None,
-                "report": report and {key: report[key] for key in report.keys() - {"held_out"}},
+                "report": _report_of(region),
                 "outdated": self._teacher.outdated(place),
                 "previous": region.previous and region.previous.model,
                 "teaching": self._teacher.busy_with == place,
@@ -119,3 +121,14 @@ class TeachingRoutes:
         return json_reply(
             {"undo": await self._teacher.undo((await read(request, AboutRegion)).place)}
         )
+
+
+def _report_of(region: RegionState) -> dict[str, Any] | None:
+    if region.taught is None or region.taught.report is None:
+        return None
+    report = region.taught.report | {"held_out": None}  # which is long, and not shown
+    comparison = report.get("comparison")
+    previous = region.previous and region.previous.model
+    if comparison and comparison["with"] != previous:  # as after a restore
+        report["comparison"] = None
+    return report

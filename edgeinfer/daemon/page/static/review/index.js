@@ -7,13 +7,14 @@ import { clipped, el, heading, percent, plural, show } from "../shared/dom.js";
 import { link } from "../shared/router.js";
 import { moment as when } from "../shared/time.js";
 import { toastDone } from "../shared/toast.js";
+import { ENDS_SENSOR } from "../teach/advice.js";
 import { classButton, filedText, newClassForm } from "../teach/filing.js";
 import { summary } from "../teach/report.js";
 import { reloader, teach } from "../teach/teaching.js";
 
 /** @typedef {{id: string, time: number, guess: string | null, score: number, light: number}} Moment */
 /** @typedef {import("../teach/teaching.js").Place} Place */
-/** @typedef {Place & {classes: string[], is_outdated: boolean, moments: Moment[]}} Queue */
+/** @typedef {Place & {classes: string[], is_outdated: boolean, ends_sensor: boolean, moments: Moment[]}} Queue */
 /** @typedef {() => Promise<void>} Reload */
 
 const PAUSE_MS = 3000;
@@ -98,7 +99,7 @@ function queueCard(queue, reload) {
   const outdated = el(
     "div",
     { className: "row hint changes" },
-    el("p", {}, "The model is out of date."),
+    el("p", {}, "The model is out of date. ", queue.ends_sensor && ENDS_SENSOR),
     button("Teach again", teachAgain, "primary"),
   );
   const dismissAll = button("Dismiss all", () => dismiss(place, moments, reload), "plain changes");

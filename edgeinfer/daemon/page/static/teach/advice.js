@@ -4,6 +4,9 @@ import { quoted } from "./teaching.js";
 
 /** @typedef {import("./teaching.js").Teaching} Teaching */
 
+export const ENDS_SENSOR =
+  "With these classes, teaching again ends its binary sensor in Home Assistant. To keep it, edit the region and choose the class for which it is on.";
+
 const CHANGES = {
   examples: "Its examples have changed since it was taught.",
   classes: "Its classes have changed, and it reports the old ones until you teach again.",
@@ -55,9 +58,7 @@ export function warning({ outdated, has_new_box, on, next_on }) {
     );
   }
   if (on && !next_on) {
-    sentences.push(
-      "With these classes, teaching again ends its binary sensor in Home Assistant. To keep it, choose the class for which it is on in the region's settings.",
-    );
+    sentences.push(ENDS_SENSOR);
   } else if (on && next_on && on !== next_on) {
     sentences.push(`Its binary sensor will then be on for ${quoted(next_on)}.`);
   }
