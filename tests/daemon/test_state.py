@@ -14,7 +14,15 @@ from edgeinfer.daemon import examples
 from edgeinfer.daemon.config.schema import CameraConfig, RegionConfig
 from edgeinfer.daemon.examples import Example, ExampleStore
 from edgeinfer.daemon.renames import follow_config
-from edgeinfer.daemon.state import CameraState, Place, RegionState, SiteState, Taught, checksum_of
+from edgeinfer.daemon.state import (
+    CameraState,
+    Place,
+    RegionState,
+    Setup,
+    SiteState,
+    Taught,
+    checksum_of,
+)
 from edgeinfer.daemon.status import status_of
 from edgeinfer.daemon.teaching import Teacher
 from edgeinfer.errors import ConfigError, ModelError
@@ -274,7 +282,7 @@ def test_check_reads_the_state_of_a_running_daemon(tmp_path, text, cli):
     tiny_models.save_classifier(tmp_path / "state/t.onnx", card=TAUGHT_CARD)
     state = SiteState(Store(tmp_path / "state/state.db"))
     region = RegionState(".", LEFT, taught=Taught("t.onnx", LEFT))
-    state.save("yard", CameraState().with_region("door", region))
+    state.save(Setup({"yard": CameraState().with_region("door", region)}))
     state.store.close()
     with Daemon(tmp_path, text + 'regions.door.on = "ajar"') as daemon:
         assert cli("serve", daemon.config, "--check").code == 0
@@ -287,9 +295,10 @@ names = st.text(min_size=1) | st.sampled_from(["..", "../x", "/x", "a\0b", "CON"
 def test_names_come_back_as_given(camera, region, label):
     state = SiteState(Store())
     saved = CameraState().with_region(region, RegionState("x", LEFT, {label: ("1",)}))
-    state.save(camera, saved)
+    state.save(Setup({camera: saved}))
     assert SiteState(state.store).cameras == {camera: saved}
-    state.save(camera, saved.with_region(region, replace(saved.regions[region], classes={})))
+    emptied = saved.with_region(region, replace(saved.regions[region], classes={}))
+    state.save(Setup({camera: emptied}))
     assert list(state.store.keys("region")) == []
 
 
