@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -224,8 +225,8 @@ def test_with_the_daemon_down_all_looks_stale_and_nothing_is_claimed(page, tmp_p
     expect(page.locator("#health")).to_have_text("No answer")
     expect(page.locator(".heading.camera")).not_to_contain_text("Live")
     expect(page.locator("#stage .picture")).to_have_css("filter", "grayscale(1)")
-    check_screen(page, "lost")
     try_every_change(page, "not known whether this change was made")
+    check_screen(page, "lost")
 
     with Daemon(tmp_path, config, port=urlsplit(daemon.url).port):
         expect(page.locator("#health")).to_have_text("All is well")
@@ -317,6 +318,16 @@ def test_sixteen_cameras_fit_a_phone_with_the_offline_one_first(page, tmp_path, 
             check_screen(page, "long-names")
 
 
+def test_a_sink_that_is_out_of_reach_shows_in_the_header(page, tmp_path, config):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        config += f'[mqtt]\nurl = "mqtt://127.0.0.1:{closed.getsockname()[1]}"'
+        with Daemon(tmp_path, config) as daemon:
+            sign_in(page, daemon)
+            page.get_by_role("button", name="1 problem").click()
+            expect(page.locator("#troubles")).to_contain_text("Nothing reaches mqtt")
+
+
 def test_found_things_have_boxes(page, tmp_path):
     save_detector(tmp_path / "finder.onnx")
     things = scene(red=(0.1, 0.2, 0.3, 0.6), blue=(0.7, 0.0, 0.75, 0.2))
@@ -340,6 +351,7 @@ def test_found_things_have_boxes(page, tmp_path):
             expect(page.locator("#result .thing")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_the_pipeline_has_users_steps_and_a_bottleneck_only_if_one_is_full(
     page, tmp_path, camera, config
 ):

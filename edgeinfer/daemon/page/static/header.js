@@ -89,6 +89,8 @@ function findTroubles() {
       continue;
     }
     for (const place of places.filter(({ trouble }) => trouble)) {
+      if (site.alerts.some(({ camera, region }) => camera === name && region === place.name))
+        continue;
       const text = `${name}, ${titleOf(place)}: ${place.trouble}`;
       troubles.push({ text, href: link("/camera", { name, region: place.name ?? "" }) });
     }

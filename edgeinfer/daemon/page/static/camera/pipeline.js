@@ -61,7 +61,7 @@ function describe(first, last) {
 
   const pace = isBottleneck
     ? `“${slowest.name}” is the bottleneck: it is busy ${percent(load)} of the time.`
-    : `It keeps up. The busiest step works ${percent(load)} of the time.`;
+    : `It keeps up. No step is busy for more than ${percent(Math.max(load, 0.01))} of the time.`;
   return [
     el("p", { className: isBottleneck ? "problem" : "quiet" }, isMeasured ? pace : "Measuring…"),
     ...last.chains.map((chain) => el("ol", { className: "steps" }, ...chain.map(item))),

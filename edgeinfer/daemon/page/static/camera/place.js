@@ -32,7 +32,8 @@ async function remove(camera, { name, revision }) {
 /** @param {Place} place */
 function describeJob({ job, model, finder, taught, on }) {
   if (job === "ignore") return "No visitor is found in this area. It does not affect states.";
-  const namer = taught ? "the model that you taught" : (model ?? "its model");
+  const given = model ? `the model “${model}”` : "its camera's model";
+  const namer = taught ? "the model that you taught" : given;
   if (job === "visitors") {
     if (!finder) return `It finds visitors with ${namer}.`;
     const how = finder === "motion" ? "by their movement" : `with ${finder}`;

@@ -7,7 +7,7 @@ import { byId, el, icon } from "./dom.js";
 import { onRecovery } from "./site.js";
 
 const BRIEF_MS = 5000;
-const UNDO_MS = 30_000;
+const UNDO_MS = 60_000;
 const MOST = 3;
 
 /**
