@@ -201,6 +201,11 @@ def try_every_change(page, message):
     page.locator("#places button").first.click()
     button(page, "Stop watching it").click()
     expect(toast(page)).to_contain_text(message)
+    button(page, "Ignore an area").click()
+    type_edges(page, 0, 0, 0.5, 0.5)
+    button(page, "Save").click()
+    expect(page.locator("#editor .problem")).to_contain_text(message)
+    page.keyboard.press("Escape")
     page.locator("#places button").last.click()
     button(page, "Edit").click()
     type_edges(page, 0, 0, 0.5, 0.5)
@@ -255,7 +260,7 @@ def test_the_label_is_the_sinks_and_the_file_and_the_lock_hold(page, tmp_path, c
     config += "min_score = 0.8\nregions.door.box = [0, 0, 0.5, 1]\n"
     with Daemon(tmp_path, config) as daemon:
         sign_in(page, daemon)
-        expect(page.locator(".tile .place")).to_have_text(re.compile(r"^doorredsince \d"))
+        expect(page.locator(".tile .place")).to_have_text(re.compile(r"^door red since \d"))
         camera.show(Image.new("RGB", (160, 120), "gray"))
         expect(page.locator(".tile .reading")).to_have_text("unknown")
         page.locator(".tile .place").click()
@@ -318,13 +323,14 @@ def test_sixteen_cameras_fit_a_phone_with_the_offline_one_first(page, tmp_path, 
             check_screen(page, "long-names")
 
 
-def test_a_sink_that_is_out_of_reach_shows_in_the_header(page, tmp_path, config):
+def test_an_absent_broker_is_trouble_and_an_unused_webhook_is_not(page, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        config += f'[mqtt]\nurl = "mqtt://127.0.0.1:{closed.getsockname()[1]}"'
+        host = f"127.0.0.1:{closed.getsockname()[1]}"
+        config = f'mqtt.url = "mqtt://{host}"\nwebhooks.chat.url = "http://{host}"'
         with Daemon(tmp_path, config) as daemon:
-            sign_in(page, daemon)
-            page.get_by_role("button", name="1 problem").click()
+            sign_in(page, daemon, "#/try")
+            button(page, "1 problem").click()
             expect(page.locator("#troubles")).to_contain_text("Nothing reaches mqtt")
 
 

@@ -95,12 +95,19 @@ function findTroubles() {
       troubles.push({ text, href: link("/camera", { name, region: place.name ?? "" }) });
     }
   }
-  for (const { name, waiting } of site.sinks.filter(({ connected }) => !connected)) {
+  for (const { name, waiting } of site.sinks.filter(isOutOfReach)) {
     const backlog = waiting ? ` It has ${plural(waiting, "event")} waiting.` : "";
     troubles.push({ text: `Nothing reaches ${name}.${backlog}`, href: link("/settings") });
   }
   return troubles;
 }
+
+/**
+ * A webhook counts as connected only once it has answered, so one with nothing to send is no trouble.
+ * @param {{name: string, connected: boolean, waiting: number}} sink
+ */
+const isOutOfReach = ({ name, connected, waiting }) =>
+  !connected && (waiting > 0 || !name.startsWith("webhooks."));
 
 /** @param {Trouble} trouble */
 function troubleItem({ text, href, taught }) {

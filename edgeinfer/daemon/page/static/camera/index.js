@@ -140,7 +140,9 @@ class CameraScreen {
    * @param {Place | undefined} chosen
    */
   #drawPlaces(camera, chosen) {
-    const buttons = camera.places.map((place) => {
+    const isArea = (/** @type {Place} */ place) => Number(place.job === "ignore");
+    const areasLast = camera.places.toSorted((a, b) => isArea(a) - isArea(b));
+    const buttons = areasLast.map((place) => {
       const name = keyOf(place);
       const ariaPressed = `${place === chosen}`;
       const onclick = () => this.#choose(name);
@@ -234,7 +236,8 @@ class CameraScreen {
     this.#editor = null;
     this.draw();
     const next = this.#places.querySelector("[aria-pressed=true]") ?? this.#tools.firstElementChild;
-    if (next instanceof HTMLElement) next.focus();
+    if (next instanceof HTMLElement) next.focus({ preventScroll: true });
+    scrollTo(0, 0);
   }
 }
 

@@ -68,10 +68,12 @@ export function readingOf(camera, place) {
  */
 export function placeSummary(camera, place) {
   const { text, kind, since } = readingOf(camera, place);
+  const reading = el("span", { className: `reading live ${kind}` }, text);
+  const time = since && el("span", { className: "since quiet small" }, since);
   return [
     el("span", { className: "name" }, titleOf(place)),
-    el("span", { className: `reading live ${kind}` }, text),
-    since && el("span", { className: "since quiet small" }, since),
+    " ",
+    el("span", { className: "now" }, reading, " ", time),
   ];
 }
 
