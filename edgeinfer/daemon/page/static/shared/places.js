@@ -46,7 +46,7 @@ export const cameraDot = (camera) => stateDot(...cameraState(camera));
  * @param {Place} place
  * @returns {{text: string, kind: "known" | "unknown" | "none", since: string}}
  */
-export function readingOf(camera, place) {
+function readingOf(camera, place) {
   const since = place.since === null ? "" : `since ${moment(place.since)}`;
   if (place.job === "ignore") return { text: "Ignored", kind: "none", since: "" };
   if (!place.watched) return { text: "Not taught yet", kind: "none", since: "" };

@@ -142,7 +142,7 @@ async function classify(file, model, result, signal) {
 function answer(file, top) {
   const image = el("img", { src: URL.createObjectURL(file), alt: "" });
   const boxes = top.map((guess) => guess.box && thingBox({ box: guess.box, top: [guess] }));
-  const picture = el("div", { className: "preview" }, image, ...boxes);
+  const picture = el("div", { className: "tried" }, image, ...boxes);
   image.onload = () => URL.revokeObjectURL(image.src);
   image.onerror = () => picture.remove(); // the daemon reads more formats than a browser does
   return [
