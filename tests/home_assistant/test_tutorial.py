@@ -1,66 +1,20 @@
-"""The tutorial, from `init` to its automation, and then everything that can go wrong."""
+"""The tutorial's site as a service has it, with its automation, and all that can go wrong."""
 
 import json
-import re
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
 from edgeinfer.testing import LoopbackCamera
 from tests.broker import eventually
 from tests.daemon.client import ask
 from tests.daemon.running import Daemon
+from tests.home_assistant.yard import BINARY, LIGHTS, SENSOR, Yard, scene, start_with_automation
 
 pytestmark = pytest.mark.slow
 
-TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
-SENSOR, BINARY = "sensor.camera1_gate", "binary_sensor.camera1_gate"
 BOXES = {"gate": [0, 0, 0.6, 1], "porch": [0.6, 0, 1, 1]}
-
-
-def block(language):
-    [text] = re.findall(rf"^```{language}\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE)
-    return text
-
-
-def scene(gate, light=1.0):
-    """A barred gate on a lawn, with a porch on its right."""
-    picture = Image.new("RGB", (480, 270), (70, 130, 60))
-    draw = ImageDraw.Draw(picture)
-    draw.polygon([(110, 0), (170, 0), (260, 270), (20, 270)], fill=(150, 140, 130))
-    for x in range(20, 270 if gate == "closed" else 50, 24):
-        draw.rectangle((x, 40, x + 10, 240), fill=(40, 30, 25))
-    draw.rectangle((320, 60, 440, 250), fill=(150, 40, 40))
-    noise = np.random.default_rng(round(light * 100)).normal(0, 3, (270, 480, 3))
-    return (np.asarray(picture) * light + noise).clip(0, 255).astype(np.uint8)
-
-
-class Yard:
-    """The true gate, and what Home Assistant must make of it."""
-
-    def __init__(self, camera, home):
-        self.camera, self.home, self.gate, self.openings = camera, home, "closed", 0
-
-    def move(self, gate):
-        self.openings += (self.gate, gate) == ("closed", "open")
-        self.gate = gate
-        self.camera.show(scene(gate))
-
-    def check(self):
-        binary = {"open": "on", "closed": "off"}[self.gate]
-        self.home.shows(sensor__camera1_gate=self.gate, binary_sensor__camera1_gate=binary)
-        eventually(lambda: len(self.home.notifications) >= self.openings, 60)
-        time.sleep(0.5)
-        assert len(self.home.notifications) == self.openings
-
-    def goes_unavailable(self):
-        self.home.shows(
-            sensor__camera1_gate="unavailable", binary_sensor__camera1_gate="unavailable"
-        )
-        return len(self.home.changes)
 
 
 @pytest.fixture
@@ -74,11 +28,16 @@ def page(daemon, method, path, **fields):
     assert answer.status < 300, answer.body
 
 
+def draw(daemon, region):
+    page(daemon, "POST", "regions", name=region, box=BOXES[region], job="state")
+    eventually(lambda: ask(daemon, f"/page/view?camera=camera1&region={region}").status == 200)
+
+
 def add_views(daemon, camera, region, label, picture_of):
-    for light in (0.7, 0.8, 0.9, 1.1, 1.0):
+    for light in LIGHTS:
         camera.show(picture_of(light))
         time.sleep(0.8)
-        page(daemon, "POST", "examples", region=region, box=BOXES[region], label=label)
+        page(daemon, "POST", "examples", region=region, label=label)
 
 
 def seen(daemon, gate):
@@ -89,39 +48,37 @@ def seen(daemon, gate):
 
 
 def test_the_automation_fires_once_for_each_opening(tmp_path, cli, camera, broker, home):
-    assert cli("init", camera.url, "--folder", tmp_path).code == 0
+    assert cli("init", "--folder", tmp_path).code == 0
     daemon = Daemon(tmp_path, (tmp_path / "edgeinfer.toml").read_text())
-    home.configuration.write_text("automation: !include gate.yaml")
-    home.configuration.with_name("gate.yaml").write_text(block("yaml"))
-    home.start()
+    start_with_automation(home)
     yard = Yard(camera, home)
 
-    def edit(old, new):
-        reloads = len(daemon.logged("reloaded"))
-        daemon.config.write_text(daemon.config.read_text().replace(old, new))
-        eventually(lambda: len(daemon.logged("reloaded")) > reloads)
-
     with daemon:
-        eventually(lambda: ask(daemon, "/page/results").json)
+        page(daemon, "POST", "cameras", name="camera1", url=camera.url)
+        draw(daemon, "gate")
         for gate in ("closed", "open"):
             add_views(daemon, camera, "gate", gate, lambda light, gate=gate: scene(gate, light))
         page(daemon, "POST", "model", region="gate")
         yard.gate = "open"  # which the first reading finds, and which is no opening
-        edit("# [mqtt]", block("toml").replace("mqtt://localhost", broker.url))
+        page(daemon, "POST", "sinks", kind="broker", url=broker.url)
         yard.check()
         assert home.attributes[BINARY]["device_class"] == "opening"
         for gate in ("closed", "open"):
             yard.move(gate)
             yard.check()
 
-        # None of this may show: a blink, a reload, teaching here and elsewhere, and undoing that.
+        # None of this may show: a blink, a reload, an edit, teaching here and there, undoing that.
         since = len(home.changes)
         camera.stop()
         time.sleep(3.5)
         camera.start()
         time.sleep(1)
-        edit("fps = 2", "fps = 3")
+        daemon.config.write_text(daemon.config.read_text() + "[history]\ndays = 7")
+        eventually(lambda: daemon.logged("reloaded"))
+        revision = ask(daemon, "/page/settings").json["cameras"][0]["revision"]
+        page(daemon, "PUT", "cameras", name="camera1", revision=revision, fps=3)
         page(daemon, "POST", "model", region="gate")
+        draw(daemon, "porch")
         for label, colour in ("red", (150, 40, 40)), ("blue", (40, 40, 150)):
 
             def porch(light, colour=colour):
