@@ -12,12 +12,14 @@ TOKEN = "a-token-for-tests"
 
 
 class Daemon:
-    """Runs `folder/site.toml` inside `with`. `logs` has the entries of its log so far."""
+    """Runs `folder/site.toml`, or no config for None, inside `with`. `logs` is its log so far."""
 
     def __init__(self, folder, config="", *arguments, port=0, env=None, through=()):
         self.config, self.state = folder / "site.toml", folder / "state"
-        self.config.write_text(config or "version = 1")
-        self._command = [*through, sys.executable, "-m", "edgeinfer", "serve", self.config]
+        self._command = [*through, sys.executable, "-m", "edgeinfer", "serve"]
+        if config is not None:
+            self.config.write_text(config or "version = 1")
+            self._command.append(self.config)
         self._command += map(str, ["--port", port, *arguments])
         self._env = {"EDGEINFER_TOKEN": TOKEN, "STATE_DIRECTORY": str(self.state)} | (env or {})
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.broker import Broker, eventually
+from tests.daemon.browser import page  # noqa: F401
 from tests.outside import require
 
 

@@ -23,13 +23,13 @@ def camera():
         yield camera
 
 
-def page(daemon, method, path, **fields):
+def send(daemon, method, path, **fields):
     answer = ask(daemon, f"/page/{path}", json.dumps({"camera": "camera1"} | fields), method=method)
     assert answer.status < 300, answer.body
 
 
 def draw(daemon, region):
-    page(daemon, "POST", "regions", name=region, box=BOXES[region], job="state")
+    send(daemon, "POST", "regions", name=region, box=BOXES[region], job="state")
     eventually(lambda: ask(daemon, f"/page/view?camera=camera1&region={region}").status == 200)
 
 
@@ -37,7 +37,7 @@ def add_views(daemon, camera, region, label, picture_of):
     for light in LIGHTS:
         camera.show(picture_of(light))
         time.sleep(0.8)
-        page(daemon, "POST", "examples", region=region, label=label)
+        send(daemon, "POST", "examples", region=region, label=label)
 
 
 def seen(daemon, gate):
@@ -54,13 +54,13 @@ def test_the_automation_fires_once_for_each_opening(tmp_path, cli, camera, broke
     yard = Yard(camera, home)
 
     with daemon:
-        page(daemon, "POST", "cameras", name="camera1", url=camera.url)
+        send(daemon, "POST", "cameras", name="camera1", url=camera.url)
         draw(daemon, "gate")
         for gate in ("closed", "open"):
             add_views(daemon, camera, "gate", gate, lambda light, gate=gate: scene(gate, light))
-        page(daemon, "POST", "model", region="gate")
+        send(daemon, "POST", "model", region="gate")
         yard.gate = "open"  # which the first reading finds, and which is no opening
-        page(daemon, "POST", "sinks", kind="broker", url=broker.url)
+        send(daemon, "POST", "sinks", kind="broker", url=broker.url)
         yard.check()
         assert home.attributes[BINARY]["device_class"] == "opening"
         for gate in ("closed", "open"):
@@ -76,8 +76,8 @@ def test_the_automation_fires_once_for_each_opening(tmp_path, cli, camera, broke
         daemon.config.write_text(daemon.config.read_text() + "[history]\ndays = 7")
         eventually(lambda: daemon.logged("reloaded"))
         revision = ask(daemon, "/page/settings").json["cameras"][0]["revision"]
-        page(daemon, "PUT", "cameras", name="camera1", revision=revision, fps=3)
-        page(daemon, "POST", "model", region="gate")
+        send(daemon, "PUT", "cameras", name="camera1", revision=revision, fps=3)
+        send(daemon, "POST", "model", region="gate")
         draw(daemon, "porch")
         for label, colour in ("red", (150, 40, 40)), ("blue", (40, 40, 150)):
 
@@ -86,9 +86,9 @@ def test_the_automation_fires_once_for_each_opening(tmp_path, cli, camera, broke
                 return picture
 
             add_views(daemon, camera, "porch", label, porch)
-        page(daemon, "POST", "model", region="porch")
+        send(daemon, "POST", "model", region="porch")
         home.shows(sensor__camera1_porch="blue")
-        page(daemon, "DELETE", "model", region="porch")
+        send(daemon, "DELETE", "model", region="porch")
         home.shows(sensor__camera1_porch=None)
         yard.check()
         assert home.history(SENSOR, since) == home.history(BINARY, since) == []
