@@ -7,7 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
+from starlette.exceptions import HTTPException
 
+from edgeinfer.daemon.config.files import ConfigFiles
+from edgeinfer.daemon.config.schema import Config
+from edgeinfer.daemon.page.setup import routes
+from edgeinfer.daemon.site import Site
 from edgeinfer.testing import LoopbackCamera
 from tests.broker import Broker
 from tests.daemon.browser import check_screen, sign_in, stale_tab, toast
@@ -255,6 +260,7 @@ def test_a_camera_is_renamed_removed_and_brought_back(page, site, camera):
         assert stored(site, "cameras")[MARKUP]["fps"] == 2
 
 
+@pytest.mark.slow
 def test_the_broker_is_tested_connected_and_removed(page, site, tmp_path):
     sign_in(page, site, "#/settings")
     check_screen(page, "settings-empty")
@@ -334,6 +340,26 @@ def test_a_webhook_is_tested_renamed_and_removed(page, site):
     assert stored(site, "sinks") == {}
 
 
+@pytest.mark.parametrize("path", ["/page/settings", "/page/export"])
+async def test_a_site_that_is_not_loaded_yet_does_not_pass_for_an_empty_one(path):
+    [route] = [one for one in routes(Site(ConfigFiles(Config, None))) if one.path == path]
+    with pytest.raises(HTTPException, match="starting"):
+        await route.endpoint(None)
+
+
+def test_the_screens_wait_for_a_daemon_that_is_starting(page, site, camera):
+    put_in(site, "cameras", name="yard", url=camera.url)
+    refusal = {"status": 503, "json": {"error": "the daemon is starting"}}
+    for address, shown in ("#/edit?camera=yard", "Remove this camera"), ("#/settings", "Connect"):
+        page.route("**/page/settings", lambda route: route.fulfill(**refusal))
+        sign_in(page, site, address)
+        expect(page.get_by_text("The daemon is starting.")).to_be_visible()
+        expect(control(page, shown)).to_be_hidden()
+        page.unroute("**/page/settings")
+        expect(control(page, shown)).to_be_visible()
+        expect(page.get_by_text("The daemon is starting.")).to_be_hidden()
+
+
 @contextmanager
 def down(daemon, _):
     daemon.__exit__()
@@ -397,6 +423,7 @@ def test_nothing_is_claimed_or_lost_in_trouble(page, tmp_path, color_model, came
             assert sorted(stored(daemon, "sinks")) == ["garden", "new"]
 
 
+@pytest.mark.slow
 def test_what_the_file_sets_is_marked_and_a_lock_holds_the_rest(page, tmp_path, daemon, camera):
     nobody = f"127.0.0.1:{free_port()}"
     config = f"""{CONFIG}

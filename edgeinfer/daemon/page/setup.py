@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from anyio import CapacityLimiter, to_thread
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -86,6 +87,7 @@ class _Setup:
         self._tries = CapacityLimiter(MOST_TRIES)
 
     async def settings(self, _: Request) -> Response:
+        self._check_loaded()
         site = self._site
         devices = await to_thread.run_sync(usb_cameras)
         all_sinks = file_sinks(with_page_sinks(site.config, site.plan.setup))
@@ -101,6 +103,7 @@ class _Setup:
         )
 
     async def export(self, _: Request) -> Response:
+        self._check_loaded()
         text = await to_thread.run_sync(export, self._site.plan)
         headers = {"Content-Disposition": 'attachment; filename="edgeinfer.toml"'}
         return Response(text.encode(errors="replace"), 200, headers, "application/toml")
@@ -154,6 +157,11 @@ class _Setup:
     async def remove_sink(self, request: Request) -> Response:
         asked = await read(request, _Sink)
         return json_reply({"undo": await sinks.remove_sink(self._site, asked.sink, asked.revision)})
+
+    def _check_loaded(self) -> None:
+        """Until its models are loaded, any site would pass for an empty one."""
+        if not self._site.models:
+            raise HTTPException(503, "the daemon is starting")
 
     @asynccontextmanager
     async def _one_try(self) -> AsyncIterator[None]:

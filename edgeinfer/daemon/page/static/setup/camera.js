@@ -19,7 +19,7 @@ const RENAMING =
 export async function mountAdd(root, { signal }) {
   root.classList.add("narrow");
   root.append(heading("Add a camera"));
-  const settings = await firstSettings(signal);
+  const settings = await firstSettings(root, signal);
   if (!settings) return;
   if (settings.locked) return root.append(note("Cameras are added in the config file."));
 
@@ -52,7 +52,7 @@ export async function mountEdit(root, visit) {
   const title = heading(`Edit “${name}”`);
   root.classList.add("narrow");
   fill(root, title);
-  const settings = await firstSettings(visit.signal);
+  const settings = await firstSettings(root, visit.signal);
   if (!settings) return;
 
   const stored = settings.cameras.find((camera) => camera.name === name);

@@ -7,7 +7,7 @@ import { card, clipped, el, heading, plural, show, stateDot, write } from "../sh
 import { link } from "../shared/router.js";
 import { toastDone } from "../shared/toast.js";
 import { nameOf, sinkDialog, testSink, WORDS } from "./sink_dialog.js";
-import { readSettings, revisionFor } from "./stored.js";
+import { firstSettings, readSettings, revisionFor } from "./stored.js";
 
 /** @typedef {import("../shared/dom.js").Child} Child */
 /** @typedef {import("./stored.js").Settings} Settings */
@@ -17,16 +17,16 @@ import { readSettings, revisionFor } from "./stored.js";
 const PAUSE_MS = 1000;
 
 /** @type {import("../shared/router.js").Screen} */
-export function mountSettings(root, { signal }) {
+export async function mountSettings(root, { signal }) {
   const origin = el("p", { className: "hint" });
   const broker = el("div");
   const webhooks = el("div");
   const cameras = el("div");
   root.classList.add("narrow");
-  root.append(heading("Settings"), origin, broker, webhooks, cameras, exportCard());
+  root.append(heading("Settings"));
 
-  async function draw() {
-    const settings = await readSettings();
+  /** @param {Settings} settings */
+  function draw(settings) {
     const brokers = settings.sinks.filter(({ kind }) => kind === "broker");
     const hooks = settings.sinks.filter(({ kind }) => kind === "webhook");
     write(origin, fileNote(settings));
@@ -36,8 +36,13 @@ export function mountSettings(root, { signal }) {
   }
 
   // The change is made, so a reading that fails must not be told as its failure.
-  const reload = () => draw().catch(() => {});
-  poll(signal, PAUSE_MS, draw);
+  const reload = () => readSettings().then(draw, () => {});
+
+  const first = await firstSettings(root, signal);
+  if (!first) return;
+  draw(first);
+  root.append(origin, broker, webhooks, cameras, exportCard());
+  poll(signal, PAUSE_MS, reload);
 }
 
 /** @param {Settings} settings */

@@ -1,6 +1,7 @@
 // The cameras and sinks as the daemon keeps them. No secret is among them.
 
 import { ApiError, get } from "../shared/api.js";
+import { el, write } from "../shared/dom.js";
 
 /**
  * @typedef {object} Stored
@@ -33,16 +34,21 @@ const RETRY_MS = 1000;
 export const readSettings = () => get("page/settings");
 
 /**
- * Waits for a lost daemon, of which the header tells. Gives null if the screen is left first.
+ * Waits for a daemon that is lost or still starting. Gives null if the screen is left first.
+ * @param {HTMLElement} root
  * @param {AbortSignal} signal
  */
-export async function firstSettings(signal) {
+export async function firstSettings(root, signal) {
+  const reason = el("p", { className: "hint", role: "status" });
+  root.append(reason);
   while (!signal.aborted) {
     try {
       const settings = await readSettings();
+      reason.remove();
       return signal.aborted ? null : settings;
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
+      write(reason, error.isLost ? "" : error.message); // the header tells of a lost one
       await new Promise((wake) => setTimeout(wake, RETRY_MS));
     }
   }
