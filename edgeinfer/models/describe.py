@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from edgeinfer.errors import ConfigError, ModelError
 from edgeinfer.graph.signature import Port, Signature
-from edgeinfer.models import importers, resolve, resolve_detector
+from edgeinfer.models import hub_configs, importers, resolve, resolve_detector
 from edgeinfer.models.card import BUNDLED_LABELS, METADATA_KEY, PRESETS, Card, parse_json, read_json
 from edgeinfer.models.detector_importers import DETR_FAMILIES, DETR_OUTPUTS, ultralytics_batch
 from edgeinfer.models.digest import model_digest
@@ -153,7 +153,7 @@ class Description(NamedTuple):
         if not _has_detr_outputs(self.file.signature):
             return ""
         return (
-            f"; it looks like a DETR: put its config.json and {importers.PREPROCESSOR_CONFIG} "
+            f"; it looks like a DETR: put its config.json and {hub_configs.PREPROCESSOR_CONFIG} "
             f"beside it, or a card if its type is none of {', '.join(sorted(DETR_FAMILIES))}"
         )
 
@@ -207,9 +207,9 @@ def _card_of_configs(model: Path) -> Card:
     if folders[0].name == "onnx":  # hub repositories keep their exports there, below the configs
         folders.append(folders[0].parent)
     for folder in folders:
-        config = folder / importers.PREPROCESSOR_CONFIG
+        config = folder / hub_configs.PREPROCESSOR_CONFIG
         if config.is_file():
-            return importers.transformers_card(config)
+            return hub_configs.transformers_card(config)
     return Card()
 
 
@@ -228,8 +228,8 @@ def _given_card(card: CardLike | None) -> Card:
         return Card.parse(card.settings(), "card")
     if isinstance(card, Mapping):
         return Card.parse(card, "card")
-    if Path(card).name == importers.PREPROCESSOR_CONFIG:
-        return importers.transformers_card(Path(card))
+    if Path(card).name == hub_configs.PREPROCESSOR_CONFIG:
+        return hub_configs.transformers_card(Path(card))
     return Card.parse(read_json(Path(card)), card)
 
 

@@ -15,7 +15,7 @@ from edgeinfer.errors import ModelError
 from edgeinfer.graph.files import set_metadata
 from edgeinfer.models import builders, convert
 from edgeinfer.models.card import METADATA_KEY, read_json
-from edgeinfer.models.importers import timm_card
+from edgeinfer.models.hub_configs import timm_card
 
 constants.HF_HUB_DISABLE_TELEMETRY = True  # the variable counts only before the client's import
 

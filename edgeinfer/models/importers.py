@@ -1,38 +1,21 @@
 """Other tools' descriptions of their models, read as cards."""
 
 import ast
-import math
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from edgeinfer import log
 from edgeinfer.errors import ModelError
 from edgeinfer.graph.signature import Signature
 from edgeinfer.models import detector_importers
-from edgeinfer.models.card import IMAGENET_LABELS, Card, read_json
+from edgeinfer.models.card import Card
 from edgeinfer.models.resolve import NotAClassifierError
-
-PREPROCESSOR_CONFIG = "preprocessor_config.json"
-
-_PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
-# The image processors of transformers that a card can describe, with their default filters.
-_PROCESSORS = {
-    "beit": 3,
-    "bit": 3,
-    "clip": 3,
-    "convnext": 3,
-    "deit": 3,
-    "mobilenetv1": 2,
-    "mobilenetv2": 2,
-    "vit": 2,
-}
 
 
 @contextmanager
-def _reading(source: object, what: str) -> Iterator[None]:
+def reading(source: object, what: str) -> Iterator[None]:
+    """Turns whatever a malformed description raises into a `ModelError` that names it."""
     try:
         yield
     except KeyError as error:
@@ -48,36 +31,10 @@ def _reading(source: object, what: str) -> Iterator[None]:
         raise ModelError(f"{source}: cannot read {what}: {error}") from error
 
 
-def timm_card(config: Mapping[str, Any], source: str) -> Card:
-    """From the config.json of a timm model on the hub."""
-    with _reading(source, "timm's config"):
-        trained = config["pretrained_cfg"]
-        _, height, width = trained["input_size"]
-        crop_mode = trained.get("crop_mode", "center")
-        labels = config.get("label_names")
-        descriptions = config.get("label_descriptions")
-        if labels and descriptions:
-            labels = [descriptions.get(name, name) for name in labels]
-        if not labels and config["num_classes"] == len(IMAGENET_LABELS):  # as timm assumes
-            labels = IMAGENET_LABELS
-        settings = {
-            "width": width,
-            "height": height,
-            "crop_mode": "letterbox" if crop_mode == "border" else crop_mode,
-            "crop_pct": trained.get("crop_pct", 0.875),
-            "interpolation": trained.get("interpolation", "bicubic"),
-            "layout": "nchw",
-            "mean": trained["mean"],
-            "std": trained["std"],
-            "labels": labels,
-        }
-    return Card.parse(settings, source)
-
-
 def ultralytics_card(signature: Signature, source: Path) -> Card | None:
     """From the metadata that Ultralytics writes into its exports."""
     metadata = signature.metadata
-    with _reading(source, "Ultralytics' metadata"):
+    with reading(source, "Ultralytics' metadata"):
         if {"task", "imgsz", "names"} <= metadata.keys():
             settings = _ultralytics_settings(signature, source)
         else:
@@ -113,85 +70,3 @@ def _ultralytics_labels(metadata: Mapping[str, str]) -> dict[int, str]:
     if isinstance(names, list):  # early YOLOv5
         names = dict(enumerate(names))
     return {index: str(name) for index, name in names.items()}
-
-
-def transformers_card(preprocessor_path: Path) -> Card:
-    """From a preprocessor_config.json, and the config.json beside it."""
-    model_path = preprocessor_path.with_name("config.json")
-    source = f"{preprocessor_path} with config.json"
-    with _reading(source, "the config"):
-        model = read_json(model_path) if model_path.is_file() else {}
-        settings = {"layout": "nchw", "labels": model.get("id2label")}
-        if model.get("problem_type") == "multi_label_classification":
-            settings["output_kind"] = "multi_label"
-        config = read_json(preprocessor_path)
-        processor = (
-            config.get("image_processor_type")
-            or config.get("feature_extractor_type")
-            or model.get("model_type", "")  # the oldest configs name no processor
-        )
-        family = re.sub("imageprocessor.*|featureextractor|_", "", processor.lower())
-        if model.get("model_type") in detector_importers.DETR_FAMILIES:
-            settings |= _detr_settings(model, config)
-        elif family in _PROCESSORS:
-            settings |= _processor_geometry(config, family) | _processor_normalization(config)
-        else:  # others add steps of their own, so the user has to say what the model wants
-            log.warning("unknown image processor", file=str(preprocessor_path), type=processor)
-    return Card.parse(settings, source)
-
-
-def _detr_settings(model: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
-    normalizes = detector_importers.normalizes_by_default(model["model_type"])
-    settings = detector_importers.detr_settings(model, config)
-    settings["interpolation"] = _PILLOW_FILTERS[config.get("resample", 2)]
-    return settings | _processor_normalization({"do_normalize": normalizes, **config})
-
-
-def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:
-    size = config["size"]
-    if isinstance(size, int) and family not in ("beit", "deit", "vit"):
-        size = {"shortest_edge": size}
-    short_side = size.get("shortest_edge") if isinstance(size, dict) else None
-    height, width = _sides(short_side or size)
-    resized_height = height
-    crop_mode = "center" if short_side else "squash"
-    crop_pct = 1.0
-    crops_by_default = family != "beit"
-    if family == "convnext" and height < 384:
-        crop_pct = config.get("crop_pct") or 0.875
-    elif family == "convnext":
-        crop_mode = "squash"
-    elif family != "vit" and config.get("do_center_crop", crops_by_default):
-        height, width = _sides(config["crop_size"])
-        crop_pct = height / resized_height
-        if math.floor(height / crop_pct) < resized_height:  # rounding must not cost a pixel
-            crop_pct = math.nextafter(crop_pct, 0)
-    return {
-        "width": width,
-        "height": height,
-        "crop_mode": crop_mode,
-        "crop_pct": crop_pct,
-        "interpolation": _PILLOW_FILTERS[config.get("resample", _PROCESSORS[family])],
-    }
-
-
-def _sides(size: int | Mapping[str, int]) -> tuple[int, int]:
-    """The height and the width."""
-    return (size, size) if isinstance(size, int) else (size["height"], size["width"])
-
-
-def _processor_normalization(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The processor's mean and std are for its rescaled pixels, and a card's for 0 to 1."""
-    white = 255
-    if config.get("do_rescale", True):
-        white *= config.get("rescale_factor", 1 / 255)
-    if not config.get("do_normalize", True):
-        return {"mean": [0.0], "std": [1 / white]}
-    return {
-        "mean": [value / white for value in _as_list(config["image_mean"])],
-        "std": [value / white for value in _as_list(config["image_std"])],
-    }
-
-
-def _as_list(value: float | list[float]) -> list[float]:
-    return value if isinstance(value, list) else [value]
