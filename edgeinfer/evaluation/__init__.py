@@ -1,0 +1,1 @@
+"""Labelled folders, and how well a model answers for them."""
