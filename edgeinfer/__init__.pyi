@@ -19,8 +19,8 @@ from .models.classifier import Classifier as Classifier
 from .models.detector import Detector as Detector
 from .models.model import Model as Model
 from .models.model import Schedule as Schedule
+from .models.predictor import Predictor as Predictor
 from .runtime.modes import HardwareMode as HardwareMode
-from .runtime.predictor import Predictor as Predictor
 from .runtime.ragged import Ragged as Ragged
 from .sinks.files import csv as csv
 from .sinks.files import jsonl as jsonl

@@ -49,16 +49,17 @@ def read_model(path: Path | bytes) -> onnx.ModelProto:
 
 def external_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     """List the other files that hold weights of `model`, which was read from `path`."""
-    locations = set()
-    for tensor in _tensors(model.graph):
-        for entry in tensor.external_data:
-            if entry.key == "location":
-                locations.add(path.parent / entry.value)
-    files = sorted(locations)
+    files = sorted({path.parent / location for location in external_locations(model)})
     for file in files:
         if not file.is_file():
             raise ModelError(f"{path}: its external data is missing: {file}")
     return files
+
+
+def external_locations(model: onnx.ModelProto) -> list[str]:
+    """List the paths of those files as `model` gives them, which is from its own folder."""
+    entries = (entry for tensor in _tensors(model.graph) for entry in tensor.external_data)
+    return sorted({entry.value for entry in entries if entry.key == "location"})
 
 
 def set_metadata(model: onnx.ModelProto, key: str, value: str | None) -> None:

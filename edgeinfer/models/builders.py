@@ -162,6 +162,7 @@ def reproduces(config: Mapping[str, Any]) -> bool:
     """Whether `build` gives exactly the network that timm makes of this config.json."""
     return (
         config["architecture"] in _ARCHITECTURES
+        and config.get("num_classes") != 0
         and not config.get("model_args")
         and config.get("global_pool", "avg") == "avg"
     )

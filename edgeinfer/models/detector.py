@@ -14,11 +14,11 @@ from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
 from edgeinfer.models.graph_model import GraphModel
 from edgeinfer.models.model import with_box_in_origin
 from edgeinfer.models.opening import needs_fixed_size
+from edgeinfer.models.predictor import Predictor
 from edgeinfer.models.prepare import prepare_detector
 from edgeinfer.models.spec import DetectorSpec
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
-from edgeinfer.runtime.predictor import Predictor
 from edgeinfer.runtime.tensors import Array, Shape
 from edgeinfer.vision import Frame, Geometry, ImageLike, Origin
 from edgeinfer.vision.detections import Detections

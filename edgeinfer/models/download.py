@@ -1,75 +1,125 @@
-"""Downloads a timm model from the Hugging Face hub and makes an ONNX graph of it."""
+"""Gets a model from the hub: its own ONNX file, or else a graph that is built or converted."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub as hub
 import onnx
-from huggingface_hub import constants, errors
-from safetensors import SafetensorError
+from msgspec.structs import replace
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file
 
 from edgeinfer.errors import ModelError
 from edgeinfer.graph.files import set_metadata
-from edgeinfer.models import builders, convert
-from edgeinfer.models.card import METADATA_KEY, read_json
-from edgeinfer.models.hub_configs import timm_card
+from edgeinfer.models import builders, convert, hub_onnx
+from edgeinfer.models.card import METADATA_KEY, Card, read_json
+from edgeinfer.models.detector_importers import DETR_FAMILIES
+from edgeinfer.models.hub_configs import PREPROCESSOR_CONFIG, is_timm, timm_card, transformers_card
+from edgeinfer.models.importers import reading
+from edgeinfer.models.repository import CONFIG, WEIGHTS, NotOnHubError, Repository
 
-constants.HF_HUB_DISABLE_TELEMETRY = True  # the variable counts only before the client's import
-
-_WEIGHTS = "model.safetensors"
-_TIMEOUT_SECONDS = 10
+_USE_A_FILE = "export it to ONNX with its own tools, and give that file"
 
 
-def download_and_build(name: str) -> onnx.ModelProto:
-    """The float graph, with its card inside."""
-    config = read_json(_fetch(name, "config.json"))
-    if not isinstance(config, dict) or not {"architecture", "pretrained_cfg"} <= config.keys():
-        raise ModelError(f"{name}: not a timm model: export it to ONNX, and give that file")
-    card = timm_card(config, name)
-    input_size = config["pretrained_cfg"]["input_size"]
-    if builders.reproduces(config):
-        try:
-            model = builders.build(config["architecture"], _weights(name), input_size)
-        except (KeyError, TypeError, SafetensorError) as error:
-            raise ModelError(f"{name}: cannot build it from its weights: {error!r}") from error
+def download(repository: Repository) -> dict[str, bytes]:
+    """Give the model's files, the ONNX file first, by their paths in its owner's cache folder."""
+    name = repository.name
+    listed = _list_files(repository)
+    file = hub_onnx.choose_file(name, listed)
+    if file is not None:
+        files = hub_onnx.gather(repository, file, listed)
+        folder = f"{name.model}@{repository.revision}"
+        return {f"{folder}/{path}": content for path, content in files.items()}
+    if listed and CONFIG not in listed:
+        raise ModelError(f"{name}: it has neither an ONNX file nor a {CONFIG}: {_USE_A_FILE}")
+    config = read_json(repository.fetch(CONFIG))
+    if is_timm(config):
+        model, card = _from_timm(repository, config)
     else:
-        convert.require_extra(name)  # before a long download
-        model = convert.with_pytorch(name, _fetch(name, _WEIGHTS).parent, input_size)
+        model, card = _from_transformers(repository, config)
     set_metadata(model, METADATA_KEY, card.to_json())
-    return model
+    return {f"{name.stem}.onnx": model.SerializeToString()}
 
 
-def _weights(name: str) -> dict[str, Any]:
-    with suppress(SafetensorError):  # the client's own copy may be damaged
-        return load_file(_fetch(name, _WEIGHTS))
-    return load_file(_fetch(name, _WEIGHTS, afresh=True))
-
-
-def _fetch(name: str, file: str, *, afresh: bool = False) -> Path:
+def _list_files(repository: Repository) -> list[str]:
+    name = repository.name
+    if name.owner == "timm" and not name.variant:
+        return []  # timm publishes no ONNX files, so the default model is spared this request
     try:
-        cached = hub.try_to_load_from_cache(name, file)
-        if isinstance(cached, str) and not afresh:
-            return Path(cached)
-        # Asking first fails at once; the download would retry for half a minute.
-        size = hub.get_hf_file_metadata(hub.hf_hub_url(name, file), timeout=_TIMEOUT_SECONDS).size
-        if file == _WEIGHTS:  # the client's progress bar shows only in a terminal
-            print(f"Downloading {name} ({(size or 0) / 1e6:.0f} MB)", file=sys.stderr)
-        return Path(hub.hf_hub_download(name, file, force_download=afresh))
-    except Exception as error:  # the client's HTTP library differs between its versions
-        raise ModelError(f"{name}: {_explain(error, file)}") from error
+        return repository.list_files()
+    except NotOnHubError:  # a mirror may serve files and no lists
+        if name.variant:
+            raise
+        return []
+    except ModelError:
+        if name.variant or repository.cached(WEIGHTS) is None:
+            raise
+        return []
 
 
-def _explain(error: Exception, file: str) -> str:
-    status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
-    if status == 404 and file == _WEIGHTS:
-        return f"the hub has no {file} for it"
-    if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
-        return "no such file, and the hub has no such model, or none that is open to you"
-    cause = str(error).partition("\n")[0] or type(error).__name__
-    return (
-        f"cannot download it, as its first use needs ({cause}); "
-        "for an offline device, run `edgeinfer export` elsewhere and copy the file"
-    )
+def _from_timm(repository: Repository, config: dict[str, Any]) -> tuple[onnx.ModelProto, Card]:
+    name = str(repository.name)
+    is_built_in = builders.reproduces(config)
+    if not is_built_in:
+        convert.require_extra(name, "timm")  # before a long download
+    card = timm_card(config, name)
+    weights = _weights(repository)
+    input_size = config["pretrained_cfg"]["input_size"]
+    if not is_built_in:
+        return convert.from_timm(name, weights.parent, input_size), card
+    try:
+        return builders.build(config["architecture"], load_file(weights), input_size), card
+    except (KeyError, TypeError, SafetensorError) as error:
+        raise ModelError(f"{name}: cannot build it from its weights: {error!r}") from error
+
+
+def _from_transformers(repository: Repository, config: Any) -> tuple[onnx.ModelProto, Card]:
+    name = str(repository.name)
+    with reading(name, CONFIG):
+        task = _task_of(config)
+    card = _image_card(repository) if task else None
+    if task is None or card is None:
+        raise ModelError(
+            f"{name}: it has no ONNX file, and is no image classifier, detector or backbone that "
+            f"can be converted from timm or transformers: {_USE_A_FILE}"
+        )
+    if task == "features":
+        card = replace(card, labels=None, output_kind=None)
+    convert.require_extra(name, "transformers")
+    architecture = convert.transformers_class(name, config)
+    model = convert.from_transformers(name, architecture, config, _weights(repository), task, card)
+    return model, card
+
+
+def _task_of(config: Any) -> convert.Task | None:
+    [architecture, *_] = config.get("architectures") or [""]
+    if "ForImageClassification" in architecture:
+        return "classify"
+    if architecture.endswith("ForObjectDetection") and config["model_type"] in DETR_FAMILIES:
+        return "detect"
+    if architecture.endswith("Model") and not config.get("is_encoder_decoder"):
+        return "features"
+    return None
+
+
+def _image_card(repository: Repository) -> Card | None:
+    """None for a model of text, which has no processor, or of sound, whose has no size."""
+    try:
+        path = repository.fetch(PREPROCESSOR_CONFIG)
+    except NotOnHubError:
+        return None
+    processor = read_json(path)
+    return transformers_card(path) if isinstance(processor, dict) and "size" in processor else None
+
+
+def _weights(repository: Repository) -> Path:
+    try:
+        path = repository.fetch(WEIGHTS)
+    except NotOnHubError as error:
+        raise ModelError(
+            f"{repository.name}: the hub has no {WEIGHTS} for it, and pickled weights are never "
+            f"loaded, as they can run code: {_USE_A_FILE}"
+        ) from error
+    with suppress(SafetensorError), safe_open(path, "numpy"):  # the client's copy may be damaged
+        return path
+    return repository.fetch(WEIGHTS, afresh=True)

@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from edgeinfer import log
 from edgeinfer.models import detector_importers
@@ -13,6 +14,7 @@ from edgeinfer.models.importers import reading
 
 PREPROCESSOR_CONFIG = "preprocessor_config.json"
 
+_LARGE_IMAGENETS = {11221, 11821, 21841, 21842, 21843}  # the classes of the 12k, 21k and 22k sets
 _PILLOW_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 # The image processors of transformers that a card can describe, with their default filters.
 _PROCESSORS = {
@@ -27,6 +29,11 @@ _PROCESSORS = {
 }
 
 
+def is_timm(config: object) -> TypeGuard[dict[str, Any]]:
+    """Whether `config` is the config.json of a timm model."""
+    return isinstance(config, dict) and {"architecture", "pretrained_cfg"} <= config.keys()
+
+
 def timm_card(config: Mapping[str, Any], source: str) -> Card:
     """From the config.json of a timm model on the hub."""
     with reading(source, "timm's config"):
@@ -37,8 +44,7 @@ def timm_card(config: Mapping[str, Any], source: str) -> Card:
         descriptions = config.get("label_descriptions")
         if labels and descriptions:
             labels = [descriptions.get(name, name) for name in labels]
-        if not labels and config["num_classes"] == len(IMAGENET_LABELS):  # as timm assumes
-            labels = IMAGENET_LABELS
+        labels = labels or _imagenet_labels(config["num_classes"], source)
         settings = {
             "width": width,
             "height": height,
@@ -51,6 +57,25 @@ def timm_card(config: Mapping[str, Any], source: str) -> Card:
             "labels": labels,
         }
     return Card.parse(settings, source)
+
+
+def _imagenet_labels(count: int, source: str) -> Sequence[str] | None:
+    """Like timm, takes a model to be of the set of ImageNet's classes that has as many."""
+    if count == len(IMAGENET_LABELS):
+        return IMAGENET_LABELS
+    if count not in _LARGE_IMAGENETS:
+        return None
+    if not find_spec("timm"):
+        log.warning(
+            "its labels come with timm, so it answers with numbers: to get names, run "
+            "`edgeinfer export` where edgeinfer[export] is installed, and use that file",
+            model=source,
+        )
+        return None
+    from timm.data import ImageNetInfo, infer_imagenet_subset
+
+    classes = ImageNetInfo(infer_imagenet_subset({"num_classes": count}))
+    return [classes.index_to_description(index).partition(",")[0] for index in range(count)]
 
 
 def transformers_card(preprocessor_path: Path) -> Card:

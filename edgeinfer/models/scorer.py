@@ -8,10 +8,10 @@ import numpy as np
 
 from edgeinfer import vision
 from edgeinfer.models.batches import batch_size_of, run_batch, stacked
+from edgeinfer.models.predictor import Predictor
 from edgeinfer.models.spec import ModelSpec
 from edgeinfer.models.tuned import Settings
 from edgeinfer.runtime.hardware import HardwareSettings
-from edgeinfer.runtime.predictor import Predictor
 from edgeinfer.runtime.tensors import Array, RawBuffer, as_tensor
 from edgeinfer.vision import Encoding, Frame
 from edgeinfer.vision.scores import Scores

@@ -39,7 +39,7 @@ _SEQUENCES_LOCK = threading.Lock()
 class Predictor:
     """Runs an ONNX model unchanged, from NumPy arrays to NumPy arrays. Threads may share it.
 
-    model: the path of an ONNX file, or its content.
+    model: the path of an ONNX file, or its content. `ei.Predictor` also takes a hub name.
     mode: the hardware to run on, as a `HardwareMode`, its name or its number.
     streams: how many calls run at once. They divide the mode's threads. None gives each thread a
         stream of its own.
@@ -70,7 +70,7 @@ class Predictor:
         self.mode = HardwareMode.parse(mode)
         if streams is not None and streams < 1:
             raise ConfigError(f"streams must be at least 1, not {streams}")
-        source = _path_or_bytes(model)
+        source = self._source_of(model)
         default_name = str(model) if isinstance(source, Path) else "the model"
         self.name = name or default_name
         config = SessionConfig(
@@ -290,6 +290,13 @@ class Predictor:
     def _supervisor(self) -> Supervisor:
         return self._handle.supervisor
 
+    def _source_of(self, model: object) -> Path | bytes:
+        if isinstance(model, str | os.PathLike):
+            return Path(model).absolute()
+        if isinstance(model, bytes | bytearray | memoryview):
+            return bytes(model)
+        raise ConfigError(f"a model is a path or bytes, not a {type(model).__name__}")
+
     def _start(self, handle: Handle) -> None:
         """Set all that a clone does not inherit."""
         self._handle_if_open = handle
@@ -322,11 +329,3 @@ def retrying(call: Callable[[], T]) -> T:
         except DeviceLostError:
             time.sleep(_RETRY_STEP_SECONDS * attempt)
     return call()
-
-
-def _path_or_bytes(model: object) -> Path | bytes:
-    if isinstance(model, str | os.PathLike):
-        return Path(model).absolute()
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    raise ConfigError(f"a model is a path or bytes, not a {type(model).__name__}")
