@@ -17,6 +17,7 @@ from .models.card import Card as Card
 from .models.cascade import Cascade as Cascade
 from .models.classifier import Classifier as Classifier
 from .models.detector import Detector as Detector
+from .models.embedder import Embedding as Embedding
 from .models.model import Model as Model
 from .models.model import Schedule as Schedule
 from .models.predictor import Predictor as Predictor
@@ -35,6 +36,7 @@ from .sources.folder import watch_folder as watch_folder
 from .steps.changes import changes as changes
 from .steps.classify import classify as classify
 from .steps.detect import detect as detect
+from .steps.embed import embed as embed
 from .steps.gate import gate as gate
 from .steps.motion import motion as motion
 from .steps.regions import regions as regions

@@ -2,8 +2,10 @@
 
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 PRIVATE = 0o600  # the mode of a file that only its owner can read
 
@@ -38,12 +40,19 @@ def is_hidden(name: str) -> bool:
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Neither a power cut nor a second writer can leave `path` half written."""
+    with open_atomically(path, mode) as file:
+        file.write(content)
+
+
+@contextmanager
+def open_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Open a draft, which takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         draft.touch(mode)
         with draft.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -30,6 +30,7 @@ COMMANDS = {
     "init": "Probe cameras, and write a config and a systemd unit for them.",
     "serve": "Run the daemon: an HTTP API and a page, and with a config, cameras and sinks.",
     "teach": "Make a model for your own classes.",
+    "embed": "Write a vector of features for each image.",
     "inspect": "Show a model's tensors, preprocessing and labels.",
     "devices": "Show what each hardware mode would run on here.",
     "profile": "Time each stage and each layer of a model.",

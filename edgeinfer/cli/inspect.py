@@ -49,8 +49,10 @@ def _how_it_runs(model: ModelOptions) -> Iterator[_Row]:
     yield from _input_rows(spec)
     if isinstance(spec, DetectorSpec):
         yield from _detector_rows(spec.head)
-    else:
+    elif spec.has_classes:
         yield from _classifier_rows(spec)
+    else:
+        yield "labels", "none: it gives features, for embed and teach"
 
 
 def _input_rows(spec: GraphSpec) -> Iterator[_Row]:

@@ -23,7 +23,7 @@ from edgeinfer.vision.specs import (
     Resampling,
 )
 
-CARD_VERSION = 3  # the newest that can be read
+CARD_VERSION = 4  # the newest that can be read
 METADATA_KEY = CARD_KEY
 
 Task = Literal["classify", "detect"]
@@ -73,7 +73,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     input_quantization: Quantization | None = None
 
     output: str | None = None
-    output_kind: Literal["logits", "probabilities", "multi_label"] | None = None
+    output_kind: Literal["logits", "probabilities", "multi_label", "features"] | None = None
     output_quantization: Quantization | None = None
     labels: tuple[str, ...] | None = None
     label_offset: Literal[-1, 0, 1] | None = None  # the output that the first label names
@@ -100,6 +100,8 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def _lowest_version(self) -> int:
         """The first that can say it, so that older installations read all that they can."""
+        if self.output_kind == "features":
+            return 4
         is_detector = self.task == "detect" or self.detector_settings()
         if is_detector or self.interpolation == "opencv_linear":
             return 3

@@ -1,17 +1,19 @@
 """`Classifier`: a model with its preprocessing and labels. Images in, predictions out."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, Unpack
 
 from edgeinfer import process, vision
 from edgeinfer.models.batches import check_counts
-from edgeinfer.models.cascade_scorer import Scorer
+from edgeinfer.models.cascade_scorer import CascadeScorer, Scorer
 from edgeinfer.models.describe import CardLike, LabelsLike, StrPath
+from edgeinfer.models.embedder import Embedder, Vector
 from edgeinfer.models.graph_model import GraphModel
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.models.model import with_box_in_origin
 from edgeinfer.models.opening import open_model
-from edgeinfer.models.prepare import prepare
+from edgeinfer.models.prepare import prepare, prepare_features
 from edgeinfer.models.spec import ModelSpec
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
@@ -21,6 +23,7 @@ from edgeinfer.vision import Frame, ImageLike, Origin, Prediction
 from edgeinfer.vision.scores import Scores
 
 DEFAULT_TOP = 5
+_OPENING_EMBEDDER = threading.Lock()
 
 
 class Classifier(GraphModel[Prediction]):
@@ -37,11 +40,14 @@ class Classifier(GraphModel[Prediction]):
         batch_size: The most images in one inference.
         hardware: Further settings of the device, as for `Predictor`.
 
+    A model with no classes can only `embed`.
+
     Threads may share it. The four stages of a call are methods too, for pipelines of your own.
     """
 
     scorer: Scorer
     top: int
+    _embedder: Embedder | None = None
 
     def __init__(
         self,
@@ -95,6 +101,27 @@ class Classifier(GraphModel[Prediction]):
         """What runs the graph. In a cascade, that is the small model's."""
         return self.scorer.predictors[0]
 
+    @property
+    def embedder(self) -> Embedder:
+        """The model up to its pooled features, which opens on first use.
+
+        In a cascade it is the small model, since vectors of two models cannot be compared.
+        """
+        with _OPENING_EMBEDDER:
+            if self._embedder is None:
+                scorer = self.scorer
+                if isinstance(scorer, CascadeScorer):
+                    scorer = scorer.small
+                _ = scorer.predictor.device  # raises `ClosedError` after `close`
+                if scorer.spec.has_classes:  # or else it ends in its features already
+                    scorer = scorer.open_alike(prepare_features(scorer.spec))
+                self._embedder = Embedder(scorer)
+            return self._embedder
+
+    def embed(self, image: ImageLike) -> Vector:
+        """Give the pooled features of one `image`, as a float32 vector of length 1."""
+        return self.embedder(image).vector
+
     def decode(self, image: ImageLike) -> Frame:
         """Decode `image` at the smallest scale that this model needs."""
         frame = with_box_in_origin(Frame.of(image), self.spec.geometry.box)
@@ -126,6 +153,8 @@ class Classifier(GraphModel[Prediction]):
     def close(self) -> None:
         """Free the model and its device."""
         self.scorer.close()
+        if self._embedder is not None:
+            self._embedder.close()
 
     def __repr__(self) -> str:
         return f"<Classifier of {len(self.labels)} classes: {self.predictor!r}>"

@@ -13,12 +13,13 @@ from edgeinfer.models import hub_configs, importers, resolve, resolve_detector
 from edgeinfer.models.card import BUNDLED_LABELS, METADATA_KEY, PRESETS, Card, parse_json, read_json
 from edgeinfer.models.detector_importers import DETR_FAMILIES, DETR_OUTPUTS, ultralytics_batch
 from edgeinfer.models.digest import model_digest
+from edgeinfer.models.headless import feature_output
 from edgeinfer.models.resolve import NotAClassifierError, NotADetectorError
 from edgeinfer.models.sidecar import read_sidecar
 from edgeinfer.models.spec import DetectorSpec, ModelFile, ModelSpec
 from edgeinfer.models.tuned import Tuning
 from edgeinfer.vision.labels import read_labels
-from edgeinfer.vision.specs import Encoding
+from edgeinfer.vision.specs import Encoding, Scoring
 
 StrPath = str | os.PathLike[str]
 LabelsLike = StrPath | Sequence[str] | Mapping[Any, str]
@@ -86,7 +87,8 @@ class Description(NamedTuple):
 
     def _classifier_spec(self, image: Port, tuning: Tuning | None) -> ModelSpec:
         card = self.card
-        scores = resolve.score_output(self.file.signature, card)
+        features = feature_output(self.file.signature, card)
+        scores = features or resolve.score_output(self.file.signature, card)
         batch = resolve.batch_size(image, scores)
         if self.preset_labels and card.labels is None:
             # A model that was fine-tuned on other classes shares only the normalisation.
@@ -99,7 +101,7 @@ class Description(NamedTuple):
             batch=batch,
             geometry=resolve.geometry_of(image, card, encoding),
             output=scores.name,
-            scoring=resolve.scoring_of(scores, card, batch),
+            scoring=Scoring(()) if features else resolve.scoring_of(scores, card, batch),
             tuning=tuning,
         )
 

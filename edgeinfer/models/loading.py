@@ -40,4 +40,5 @@ def load_model(
     if isinstance(spec, DetectorSpec):
         check_min_score(min_score)
         return Detector.of(spec, min_score, mode, streams, batch_size, hardware)
+    spec.require_classes()
     return Classifier.of(open_model(spec, mode, streams, batch_size, hardware), top)

@@ -37,6 +37,22 @@ def open_model(
     hardware: HardwareSettings,
 ) -> Scorer:
     """Open a model as it was tuned, except where the caller has chosen otherwise."""
+    settings, hardware = settings_of(spec, mode, streams, batch_size, hardware)
+    tuning = spec.tuning
+    small = None
+    if tuning and tuning.cascade:
+        small = SmallModel(prepare_small_model(spec, tuning.cascade), tuning.cascade.threshold)
+    return open_scorer(spec, settings, hardware, small, share_threads=streams is None)
+
+
+def settings_of(
+    spec: ModelSpec,
+    mode: HardwareMode,
+    streams: int | None,
+    batch_size: int | None,
+    hardware: HardwareSettings,
+) -> tuple[Settings, HardwareSettings]:
+    """The model's tuning, if it applies here, with the caller's choices laid over it."""
     tuning = spec.tuning
     settings = Settings(mode=mode)
     if tuning and tuning.applies(mode, hardware):
@@ -46,10 +62,7 @@ def open_model(
     settings = replace(
         settings, streams=streams or settings.streams, batch_size=batch_size or settings.batch_size
     )
-    small = None
-    if tuning and tuning.cascade:
-        small = SmallModel(prepare_small_model(spec, tuning.cascade), tuning.cascade.threshold)
-    return open_scorer(spec, settings, hardware, small, share_threads=streams is None)
+    return settings, hardware
 
 
 def open_scorer(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from msgspec.structs import replace
 
 from edgeinfer.cache import cache_folder
+from edgeinfer.errors import ModelError
 from edgeinfer.models.card import Card
 from edgeinfer.models.checksums import cached_or_temporary_file
 from edgeinfer.models.describe import (
@@ -20,16 +21,18 @@ from edgeinfer.models.describe import (
     StrPath,
     describe,
 )
+from edgeinfer.models.digest import model_digest
 from edgeinfer.models.graph_cache import GraphCache
 from edgeinfer.models.hub import DEFAULT_MODEL, locate
 from edgeinfer.models.spec import DetectorSpec, GraphSpec, ModelSpec
 from edgeinfer.models.tuned import CascadeTuning, read_small_model
-from edgeinfer.vision.specs import Encoding
+from edgeinfer.vision.specs import Encoding, Scoring
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 _Spec = TypeVar("_Spec", bound=GraphSpec)
+_FEATURES = "edgeinfer.features"  # the output of a graph that was cut there
 
 
 def prepare(
@@ -46,7 +49,9 @@ def prepare(
     """
     cache, description = _described(model, labels, preset, card)
     spec = description.as_classifier()
-    return _folded(spec, cache) if fold else spec
+    if not fold:
+        return spec
+    return _folded(spec, cache) if spec.has_classes else prepare_features(spec)
 
 
 def prepare_detector(
@@ -89,8 +94,12 @@ def _described(
     return cache, describe(os.fspath(model), cache.file, overrides)
 
 
+def _can_fold(spec: GraphSpec) -> bool:
+    return spec.model_encoding.dtype.startswith("float")
+
+
 def _folded(spec: _Spec, cache: GraphCache) -> _Spec:
-    if not spec.encoding.dtype.startswith("float"):
+    if not _can_fold(spec):
         return spec
     recipe = (*_fixed_sides(spec), spec.encoding)
     graph = cache.graph(recipe, partial(_folded_graph, spec))
@@ -113,6 +122,35 @@ def prepare_small_model(large: ModelSpec, cascade: CascadeTuning) -> ModelSpec:
     )
     small = prepare(path, card=Card(labels=large.scoring.labels, box=large.card.box))
     return replace(small, name=large.name)
+
+
+def prepare_features(spec: ModelSpec) -> ModelSpec:
+    """Prepare the part of a classifier that ends in its pooled features."""
+    cache = GraphCache(spec.path)
+    if model_digest(cache.file.digests, spec.card) != spec.digest:
+        raise ModelError(f"{spec.name}: the file has changed since it was loaded: load it again")
+    recipe = (_FEATURES, spec.output, spec.has_classes, *_fixed_sides(spec), spec.model_encoding)
+    graph = cache.graph(recipe, partial(_feature_graph, spec))
+    encoding = Encoding() if _can_fold(spec) else spec.model_encoding
+    return replace(spec, graph=graph, encoding=encoding, output=_FEATURES, scoring=Scoring(()))
+
+
+def read_backbone(spec: ModelSpec, name: str) -> "ModelProto":
+    """Read a model up to its pooled features, which become its only output, called `name`."""
+    from edgeinfer.graph.features import cut_at_features, cut_at_output
+    from edgeinfer.graph.files import read_model
+
+    model = read_model(spec.path)
+    if spec.has_classes:
+        cut_at_features(model, spec.output, name)
+    else:
+        cut_at_output(model, spec.output, spec.model_encoding.layout, name)
+    return model
+
+
+def _feature_graph(spec: ModelSpec) -> bytes:
+    model = read_backbone(spec, _FEATURES)
+    return bytes((fold_pixels(model, spec) if _can_fold(spec) else model).SerializeToString())
 
 
 def fold_pixels(model: "ModelProto", spec: GraphSpec) -> "ModelProto":

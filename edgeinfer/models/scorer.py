@@ -29,6 +29,8 @@ class GraphScorer:
         self.spec = spec
         self.digest = spec.digest
         self.batch_size = batch_size_of(spec, settings.batch_size)
+        self._settings = settings
+        self._hardware = hardware
         self._share_threads = share_threads
         self._new_predictor = partial(
             Predictor, mode=settings.mode, exact=settings.exact, name=spec.name, **hardware
@@ -52,6 +54,14 @@ class GraphScorer:
     def score(self, tensors: Sequence[Array], *, alone: bool = False) -> Scores:
         """A row for each result of `preprocess`. `alone` says that no other call is expected."""
         return self._score(self.predictor, tensors, alone and self._share_threads)
+
+    def outputs(self, tensors: Sequence[Array], *, alone: bool = False) -> Array:
+        """As `score`, but the graph's own values."""
+        return self._run(self.predictor, tensors, alone and self._share_threads)
+
+    def open_alike(self, spec: ModelSpec) -> "GraphScorer":
+        """Open another graph with the same settings."""
+        return GraphScorer(spec, self._settings, self._hardware, self._share_threads)
 
     def split_raw(self, buffer: "Array | RawBuffer") -> list[Array]:
         """The tensors in a buffer that holds one or more, as the model's own file takes them."""
@@ -81,10 +91,14 @@ class GraphScorer:
         return {self.spec.input: (self.batch_size, *shape)}
 
     def _score(self, predictor: Predictor, tensors: Sequence[Array], alone: bool) -> Scores:
+        self.spec.require_classes()
+        return vision.probabilities(self._run(predictor, tensors, alone), self.spec.scoring)
+
+    def _run(self, predictor: Predictor, tensors: Sequence[Array], alone: bool) -> Array:
         spec = self.spec
         rows = []
         for start in range(0, len(tensors), self.batch_size):
             batch = stacked(tensors[start : start + self.batch_size])
             outputs = run_batch(predictor, {spec.input: batch}, [spec.output], alone)
             rows.append(outputs[spec.output].reshape(len(batch), -1))
-        return vision.probabilities(np.concatenate(rows), spec.scoring)
+        return np.concatenate(rows)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from edgeinfer.errors import ModelError
 from edgeinfer.graph.signature import Port, Signature
 from edgeinfer.models.card import Card
 from edgeinfer.models.tuned import Tuning
@@ -40,6 +41,19 @@ class ModelSpec(GraphSpec, frozen=True, kw_only=True):
     output: str
     scoring: Scoring
     tuning: Tuning | None
+
+    @property
+    def has_classes(self) -> bool:
+        """If it has none, its `output` holds features."""
+        return bool(self.scoring.labels)
+
+    def require_classes(self) -> None:
+        """Refuse a model that cannot classify, and say what it is good for."""
+        if not self.has_classes:
+            raise ModelError(
+                f"{self.name}: has no classes, and gives only features: use it with embed, "
+                "or give it to teach to make a classifier of it"
+            )
 
 
 class DetectorSpec(GraphSpec, frozen=True, kw_only=True):

@@ -35,6 +35,9 @@ def classify(
         model = Classifier()
     if not all(isinstance(one, Model) for one in (model, *by_region.values())):
         raise ConfigError('classify takes a classifier, such as ei.Classifier("my.onnx")')
+    for one in model, *by_region.values():
+        if isinstance(one, Classifier):
+            one.spec.require_classes()
     if by_region:
         model = ByRegion(model, by_region)
     add_frame = _add_frame if keep_frames or is_found(images) else None

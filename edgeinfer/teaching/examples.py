@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,15 @@ from numpy.typing import NDArray
 
 from edgeinfer import vision
 from edgeinfer.errors import ConfigError, InputError
-from edgeinfer.models.classifier import Classifier
+from edgeinfer.models.embedder import Embedder
 from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.stream import Stream
+from edgeinfer.teaching.neighbours import Floats, Indices, Points, blocks
 from edgeinfer.vision import Box, Frame
-
-Floats = NDArray[np.float32]
-Indices = NDArray[np.intp]
 
 FEWEST_IMAGES = 5  # of a class
 SAME_FEATURES = 0.98  # the cosine of the feature vectors of two near-duplicates
+_SAME_DISTANCE = 2 * (1 - SAME_FEATURES)  # the same, as the squared distance of unit vectors
 
 
 class _Light(NamedTuple):
@@ -37,6 +37,7 @@ _LIGHTS = (
 _THUMBNAIL_SIZE = (16, 16)
 _SAME_PIXELS = 4.0  # the root mean square difference of two thumbnails, of 255
 _OUTNUMBERED = 5  # to one
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -58,26 +59,28 @@ class Examples:
 
         As a scene of its own, such a slip would weigh as much as the burst that it came from.
         """
-        features = self.features[:, 0]
         scene_sizes = np.bincount(self.scenes)[self.scenes]
-        largest_of_class = np.array(
-            [scene_sizes[self.classes == one].max() for one in np.unique(self.classes)]
-        )
-        is_odd = _OUTNUMBERED * scene_sizes <= largest_of_class[self.classes]
+        largest_of_class = np.zeros(self.classes.max() + 1, np.intp)
+        np.maximum.at(largest_of_class, self.classes, scene_sizes)
+        odd_ones = np.flatnonzero(_OUTNUMBERED * scene_sizes <= largest_of_class[self.classes])
+        in_bursts = np.flatnonzero(scene_sizes >= _OUTNUMBERED)
+        points = Points(self.features[:, 0])
+
+        @cache
+        def loosest(scene: int) -> float:
+            return points.loosest(np.flatnonzero(self.scenes == scene))
+
         strays = np.zeros(len(self.paths), bool)
-        for scene in np.unique(self.scenes[scene_sizes >= _OUTNUMBERED]):
-            burst = self.scenes == scene
-            is_outnumbered = _OUTNUMBERED * scene_sizes <= burst.sum()
-            is_of_other_class = self.classes != self.classes[burst][0]
-            suspects = is_odd & is_outnumbered & is_of_other_class
-            if not suspects.any():
-                continue
-            # The burst's loosest frame sets how like the burst a suspect has to be.
-            within_burst = features[burst] @ features[burst].T
-            np.fill_diagonal(within_burst, 0)
-            alike_from = max(within_burst.max(axis=1).min(), SAME_FEATURES)
-            likeness = (features[suspects] @ features[burst].T).max(axis=1)
-            strays[suspects] |= likeness >= alike_from
+        for rows in blocks(odd_ones):
+            is_suspect = points.may_be_near(rows, in_bursts, _SAME_DISTANCE)
+            is_suspect &= _OUTNUMBERED * scene_sizes[rows, np.newaxis] <= scene_sizes[in_bursts]
+            is_suspect &= self.classes[rows, np.newaxis] != self.classes[in_bursts]
+            is_needed = is_suspect.any(axis=0)
+            frames = in_bursts[is_needed]
+            # A burst's loosest frame sets how like the burst a suspect has to be.
+            limits = [min(loosest(scene), _SAME_DISTANCE) for scene in self.scenes[frames].tolist()]
+            is_alike = points.distances(rows, frames) <= np.array(limits) + _ROUNDING
+            strays[rows] = (is_alike & is_suspect[:, is_needed]).any(axis=1)
         return strays
 
 
@@ -89,9 +92,9 @@ class _Example(NamedTuple):
 
 
 def read_examples(
-    classes: dict[str, list[str]], backbone: Classifier, layer: str, boxes: Mapping[str, Box]
+    classes: dict[str, list[str]], backbone: Embedder, boxes: Mapping[str, Box]
 ) -> tuple[Examples, list[InputError]]:
-    """The features that `layer` of `backbone` gives for each picture's box, and any errors."""
+    """The features that `backbone` gives for each picture's box, and any errors."""
 
     def read(job: tuple[int, str]) -> _Example:
         class_index, path = job
@@ -99,9 +102,10 @@ def read_examples(
         pixels = vision.preprocess(frame, backbone.spec.geometry)
         thumbnail = frame.view(_THUMBNAIL_SIZE).ravel().astype(np.float32)
         try:
-            features = [_features(backbone, layer, _relit(pixels, light)) for light in _LIGHTS]
+            rows = backbone.infer([_relit(pixels, light) for light in _LIGHTS])
         except InputError as error:  # the predictor knows only the tensor's name
             raise InputError(frame.source, error.cause) from error
+        features = [backbone.postprocess(row, frame.origin).vector for row in rows]
         return _Example(class_index, path, np.stack(features), thumbnail)
 
     jobs = [(index, path) for index, paths in enumerate(classes.values()) for path in paths]
@@ -111,11 +115,12 @@ def read_examples(
 
     class_indices = np.array([example.class_index for example in examples], np.intp)
     for index, (label, paths) in enumerate(classes.items()):
-        own_failures = [failure for failure in failures if failure.source in paths]
+        own = set(paths)
+        own_failures = [failure for failure in failures if failure.source in own]
         require_enough(label, int((class_indices == index).sum()), own_failures)
     features = np.stack([example.features for example in examples])
     thumbnails = np.stack([example.thumbnail for example in examples])
-    scenes = _scenes(class_indices, features[:, 0], thumbnails)
+    scenes = find_scenes(class_indices, features[:, 0], thumbnails)
     paths = [example.path for example in examples]
     return Examples(paths, class_indices, features, scenes), failures
 
@@ -127,15 +132,6 @@ def require_enough(name: str, count: int, failures: Sequence[InputError] = ()) -
         raise ConfigError(f"{name}: a class needs {FEWEST_IMAGES} images, not {count}{causes}")
 
 
-def _features(backbone: Classifier, layer: str, pixels: NDArray[np.uint8]) -> Floats:
-    feeds = {backbone.spec.input: pixels[np.newaxis]}
-    outputs = backbone.predictor.run(feeds, [layer], batch_size=backbone.spec.batch)
-    features: Floats = outputs[layer].astype(np.float32).ravel()
-    if not np.isfinite(features).all():  # one would spoil every weight of the head
-        raise InputError(layer, "the backbone's features for it hold NaN or infinity")
-    return features / max(float(np.linalg.norm(features)), 1e-12)
-
-
 def _relit(pixels: NDArray[np.uint8], light: _Light) -> NDArray[np.uint8]:
     levels = 255 * np.linspace(0, 1, 256) ** light.gamma
     tables = np.outer(light.gains, levels).round().clip(0, 255).astype(np.uint8)
@@ -143,16 +139,14 @@ def _relit(pixels: NDArray[np.uint8], light: _Light) -> NDArray[np.uint8]:
     return np.stack(planes, axis=-1)
 
 
-def _scenes(classes: Indices, features: Floats, thumbnails: Floats) -> Indices:
+def find_scenes(classes: Indices, features: Floats, thumbnails: Floats) -> Indices:
     """Joins each example to all its near-duplicates, so that a burst of frames is one scene."""
     scenes = np.arange(len(classes))
-    thumbnails = thumbnails - thumbnails.mean(axis=0)  # keeps the sums below precise
-    energy = np.square(thumbnails).sum(axis=1)
-    for new in range(1, len(classes)):
-        squared_distances = energy[:new] + energy[new] - 2 * thumbnails[:new] @ thumbnails[new]
-        same_pixels = squared_distances < _SAME_PIXELS**2 * thumbnails.shape[1]
-        same_features = features[:new] @ features[new] > SAME_FEATURES
-        duplicates = (same_pixels | same_features) & (classes[:new] == classes[new])
-        scenes[np.isin(scenes, scenes[:new][duplicates])] = new
+    for one in np.unique(classes):
+        members = np.flatnonzero(classes == one)
+        groups = np.arange(len(members))
+        Points(thumbnails[members]).join(groups, _SAME_PIXELS**2 * thumbnails.shape[1])
+        Points(features[members]).join(groups, _SAME_DISTANCE)
+        scenes[members] = members[groups]
     _, renumbered = np.unique(scenes, return_inverse=True)
     return renumbered

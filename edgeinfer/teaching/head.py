@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeinfer.graph.draft import Draft
-from edgeinfer.teaching.examples import Examples, Floats, Indices
+from edgeinfer.teaching.examples import Examples
+from edgeinfer.teaching.neighbours import Floats, Indices
 
 _FOLDS = 5
 _RIDGE = 0.01  # of the features' whole variance. Fixed: choosing it would flatter the accuracy
 _GAINS = np.geomspace(1, 24, 40)  # the sharpnesses of the softmax that are tried
 _UNTESTED_GAIN = 4.0
 _MOST_PROTOTYPES = 256
+_SHORTLIST = 512  # of candidates for the next prototypes
 # Unrelated pictures reach a cosine of 0.55. One scene in other light stays above 0.65.
 _ALWAYS_FAMILIAR = 0.65
 _FAMILIAR_SHARE = 0.8  # of the cosine that nine in ten held-out examples reach
@@ -39,8 +41,7 @@ class Head:
         def add(operator: str, name: str, *inputs: str | NDArray[np.generic], **more: int) -> str:
             return draft.add(operator, f"{output}.{name}", *inputs, **more)
 
-        flat = add("Flatten", "features", features)
-        unit = add("LpNormalization", "unit", flat, axis=1, p=2)
+        unit = add("LpNormalization", "unit", features, axis=1, p=2)
         logits = add("Gemm", "logits", unit, self.weights, self.bias)
         classes = add("Softmax", "classes", logits, axis=1)
         slope = 1 / (_FAMILIAR_RAMP * self.familiar_from)
@@ -153,11 +154,19 @@ def _prototypes(features: Floats) -> Floats:
     candidates = features.reshape(-1, features.shape[2])
     if len(candidates) <= _MOST_PROTOTYPES:
         return candidates
-    chosen = []
-    likeness = np.full(len(candidates), -1.0)
-    for _ in range(_MOST_PROTOTYPES):
-        chosen.append(candidates[likeness.argmin()])
-        likeness = np.maximum(likeness, candidates @ chosen[-1])
+    chosen: list[Floats] = []
+    likeness = np.full(len(candidates), -1, np.float32)
+    while len(chosen) < _MOST_PROTOTYPES:
+        # Likeness only grows, so the next ones are on a shortlist until another could beat them.
+        order = np.argsort(likeness, kind="stable")
+        shortlist = candidates[order[:_SHORTLIST]]
+        of_shortlist = likeness[order[:_SHORTLIST]]
+        best_of_rest = likeness[order[_SHORTLIST:]].min(initial=np.inf)
+        known = len(chosen)
+        while len(chosen) < _MOST_PROTOTYPES and of_shortlist.min() <= best_of_rest:
+            chosen.append(shortlist[of_shortlist.argmin()])
+            of_shortlist = np.maximum(of_shortlist, shortlist @ chosen[-1])
+        likeness = np.maximum(likeness, (candidates @ np.stack(chosen[known:]).T).max(axis=1))
     return np.stack(chosen)
 
 

@@ -1,15 +1,17 @@
 """The report of how teaching went."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from edgeinfer.errors import InputError
+from edgeinfer.evaluation.scores import Confusion
 from edgeinfer.teaching.conflicts import find_conflicts
-from edgeinfer.teaching.examples import Examples, Floats, Indices
+from edgeinfer.teaching.examples import Examples
 from edgeinfer.teaching.head import HeldOut
+from edgeinfer.teaching.neighbours import Floats, Indices
 
 
 class Suspect(NamedTuple):
@@ -37,21 +39,24 @@ class Lesson:
     labels: tuple[str, ...]
     images: tuple[int, ...]  # of each class
     scenes: tuple[int, ...]
-    confusion: Indices  # held-out scenes: filed as the row, taken for the column
+    confusion: Indices  # held-out scenes, or the split's pictures: filed as row, taken for column
     suspects: tuple[Suspect, ...]  # the likeliest to be misfiled first
     left_out: tuple[Suspect, ...]  # suspects that are as good as copies of another class's pictures
     unreadable: tuple[InputError, ...]
     nothing_found: tuple[str, ...] = ()  # with `find`: the pictures that were left out for that
     conflicts: tuple[Suspect, ...] = ()  # suspects whose view is filed under another class too
     trials: tuple[Trial, ...] = field(default=(), repr=False)  # of all that it learnt from
+    split: str | None = None  # the held-out split that `confusion` and `accuracy` are of
+    mistakes: tuple[Suspect, ...] = ()  # in that split, the surest first
+    untested: Mapping[str, str] = field(default_factory=dict)  # its other paths, each with why
 
     @property
     def accuracy(self) -> float | None:
-        """Cross-validated, as the mean of the classes'. None if a class is all one scene."""
-        tested = self.confusion.sum(axis=1)
-        if not tested.all():
+        """The mean of the classes'. Without a `split`, it is None if a class is all one scene."""
+        confusion = Confusion(self.confusion)
+        if self.split is None and not confusion.support.all():
             return None
-        return float((self.confusion.diagonal() / tested).mean())
+        return confusion.balanced_accuracy
 
 
 def lesson_of(
@@ -64,24 +69,25 @@ def lesson_of(
     classes = examples.classes
     scores = held_out.scores
     tested = ~np.isnan(scores[:, 0])
-    confusion = np.zeros((len(labels), len(labels)), np.intp)
-    for scene in np.unique(examples.scenes[tested]):
-        in_scene = examples.scenes == scene
-        filed_as = classes[in_scene][0]
-        taken_for = scores[in_scene].mean(axis=0).argmax()
-        confusion[filed_as, taken_for] += 1
+    _, first_of_each_scene, scenes = np.unique(
+        examples.scenes, return_index=True, return_inverse=True
+    )
+    filed_as = classes[first_of_each_scene]
+    votes = np.zeros((len(filed_as), len(labels)))
+    np.add.at(votes, scenes, scores)
+    is_tested = tested[first_of_each_scene]
+    confusion = Confusion.of(filed_as[is_tested], votes[is_tested].argmax(axis=1), len(labels))
     mistaken = tested & (scores.argmax(axis=1) != classes)
     twins = find_conflicts(examples, doubted=mistaken | ~tested)
     conflicts = tuple(_conflict(labels, examples, index, twin) for index, twin in twins.items())
     # A conflict misleads the head about both its classes, whose good examples then look misfiled.
     mistaken &= ~np.isin(classes, classes[[*twins, *twins.values()]])
     misfiled = suspects_of(labels, examples.only(mistaken), scores[mistaken])
-    _, first_of_each_scene = np.unique(examples.scenes, return_index=True)
     return Lesson(
         labels=labels,
         images=tuple(np.bincount(classes).tolist()),
-        scenes=tuple(np.bincount(classes[first_of_each_scene]).tolist()),
-        confusion=confusion,
+        scenes=tuple(np.bincount(filed_as).tolist()),
+        confusion=confusion.matrix,
         suspects=left_out + conflicts + misfiled,
         left_out=left_out,
         unreadable=tuple(unreadable),
@@ -113,4 +119,8 @@ def suspects_of(labels: tuple[str, ...], examples: Examples, scores: Floats) -> 
         Suspect(path, labels[filed], labels[row.argmax()], float(row.max()))
         for path, filed, row in zip(examples.paths, examples.classes, scores, strict=True)
     )
+    return surest_first(suspects)
+
+
+def surest_first(suspects: Iterable[Suspect]) -> tuple[Suspect, ...]:
     return tuple(sorted(suspects, key=lambda suspect: -suspect.score))

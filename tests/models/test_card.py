@@ -69,7 +69,7 @@ def test_a_card_as_windows_saves_it(model):
     ("text", "cause"),
     [
         ('{"maen": [0]}', "unknown field `maen`"),
-        ('{"version": 4, "novel": 1}', "version 4.*upgrade"),
+        ('{"version": 5, "novel": 1}', "version 5.*upgrade"),
         ('{"box": [0, 0, 640, 480]}', "fractions of the frame"),
         ('{"box": [0.5, 0, 0.2, 1]}', "left < right"),
         ('{"mean": [123.7, 116.3, 103.5]}', "divide them by 255"),

@@ -186,3 +186,36 @@ def test_a_picture_that_gives_nan_is_named_and_left_out(tmp_path):
     lesson = ei.teach(tmp_path / "in", tmp_path / "out", model=tmp_path / "backbone.onnx")
     assert [error.source for error in lesson.unreadable] == [str(green)]
     assert ei.Classifier(tmp_path / "out")(tmp_path / "in/red/00.jpg").top[0].label == "red"
+
+
+@pytest.mark.parametrize("held_out", ["val", "test"])
+def test_a_held_out_split_gives_the_report_and_teaches_nothing(
+    tmp_path, color_model, cli, held_out
+):
+    root = tmp_path / "data"
+    for color in "red", "blue":
+        save(root / "train" / color, [Image.new("RGB", (8, 8), color)] * 5)
+        save(root / held_out / color, [Image.new("RGB", (9, 9), color)] * 2)
+    save(root / held_out / "red", [Image.new("RGB", (9, 9), "navy")])
+    save(root / held_out / "green", [Image.new("RGB", (9, 9), "green")])
+    shutil.copy(root / "train/red/00.jpg", root / held_out / "red/copy.jpg")
+    (root / held_out / "blue/cut.jpg").touch()
+
+    lesson = ei.teach(root, tmp_path / "split.onnx", model=color_model)
+    ei.teach(root / "train", tmp_path / "train.onnx", model=color_model)
+    assert (tmp_path / "split.onnx").read_bytes() == (tmp_path / "train.onnx").read_bytes()
+    assert (lesson.labels, lesson.images, lesson.split) == (("blue", "red"), (5, 5), held_out)
+    assert lesson.confusion.tolist() == [[2, 0], [1, 2]]
+    assert [one.path for one in lesson.mistakes] == [str(root / held_out / "red/02.jpg")]
+
+    result = cli("teach", root, "-o", tmp_path / "split.onnx", "-m", color_model)
+    assert f"83% on 5 pictures of {held_out}" in result.out
+    for cause in "copy.jpg: it is a copy of", "green: the train split has no", "cut.jpg: is empty":
+        assert cause in result.err
+
+
+def test_held_out_splits_alone_are_not_learnt_from(tmp_path):
+    for folder in "val/red", "val/blue", "test/red", "test/blue":
+        save(tmp_path / folder, [Image.new("RGB", (8, 8))] * 5)
+    with pytest.raises(ei.ConfigError, match="no train split"):
+        ei.teach(tmp_path, tmp_path / "out.onnx")
