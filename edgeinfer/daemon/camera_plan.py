@@ -16,6 +16,8 @@ from edgeinfer.models.by_region import ByRegion
 from edgeinfer.pipeline.build import Observer, Steps, is_folder, live_frames
 from edgeinfer.pipeline.own_steps import OwnSteps
 from edgeinfer.pipeline.spec import Edges, StepsSpec
+from edgeinfer.steps.changes import MIN_SCORE as MIN_STATE_SCORE
+from edgeinfer.steps.visits import MIN_SCORE as MIN_VISIT_SCORE
 from edgeinfer.store import Store
 
 
@@ -88,6 +90,12 @@ class CameraPlan:
         if self.config.steps or region not in self.regions:
             return False
         return bool(self.find_of(region) or self.model_of(region).is_detector)
+
+    def min_score_of(self, region: str | None) -> float:
+        """The score under which its label is `unknown`."""
+        if self.config.min_score is not None:
+            return self.config.min_score
+        return MIN_VISIT_SCORE if self.has_visits(region) else MIN_STATE_SCORE
 
     def job_of(self, region: str | None) -> Job:
         if region is not None and region in self.drawn:

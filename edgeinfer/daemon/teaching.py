@@ -21,8 +21,6 @@ from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.events import UNKNOWN
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.sinks.mqtt.binary_sensor import binary_of
-from edgeinfer.steps.changes import MIN_SCORE as MIN_STATE_SCORE
-from edgeinfer.steps.visits import MIN_SCORE as MIN_VISIT_SCORE
 from edgeinfer.store import StorageError
 
 Report = dict[str, Any]
@@ -44,9 +42,7 @@ class Teacher:
         old = None if place.region in camera.set_aside else region.taught
         # Pressing twice must not push the model before out, and put a copy in its place.
         is_repeat = old is not None and _is_taught_from(old, region)
-        min_score = camera.config.min_score
-        if min_score is None:
-            min_score = MIN_VISIT_SCORE if camera.has_visits(place.region) else MIN_STATE_SCORE
+        min_score = camera.min_score_of(place.region)
         # A new file each time, since the old one is in use until this one has proved to load.
         file = f"{region.folder}/taught-{os.urandom(4).hex()}.onnx"
         learn = partial(self._learn, region, file, self._backbone(), min_score)

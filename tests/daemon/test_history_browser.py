@@ -114,6 +114,15 @@ def test_a_day_is_the_readers_own_and_shows_only_what_was_known(page, tmp_path, 
         expect(items(page)).to_have_count(5)
 
 
+def test_a_place_that_is_no_longer_watched_comes_last(page, tmp_path, camera):
+    spans = [hours(1, 2, "shut", camera="yard", region=name) for name in ("attic", "door")]
+    past.write(tmp_path / "state", spans, days=36500)
+    with Daemon(tmp_path, config(tmp_path, camera, FOREVER)) as daemon:
+        in_berlin(page)
+        sign_in(page, daemon, f"#/history?day={DAY}")
+        expect(page.locator(".history-place h3")).to_have_text(["yard · door", "yard · attic"])
+
+
 def sixteen_cameras():
     """One is busy with visits, and the others have states."""
     chance = random.Random(0)

@@ -85,6 +85,14 @@ def test_one_moment_makes_one_example(daemon):
     assert [gate.send("POST", "examples", label="c")["status"] for _ in range(3)] == [201] * 3
 
 
+def test_other_capitals_make_no_second_class(daemon):
+    gate = Region.drawn(daemon)
+    filed = [
+        gate.upload(label, jpeg(yard("open", seed))) for seed, label in enumerate(["Open", "open "])
+    ]
+    assert gate.classes == {"Open": [one["id"] for one in filed]}
+
+
 @pytest.mark.parametrize(
     ("method", "path", "fields", "after"),
     [

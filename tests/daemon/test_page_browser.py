@@ -16,6 +16,7 @@ from tests.broker import eventually
 from tests.daemon.browser import PHONE, check_screen, sign_in, stale_tab, toast
 from tests.daemon.client import ask
 from tests.daemon.running import Daemon
+from tests.sinks.helpers import web_server
 from tests.soak.disk import Disk
 from tests.tiny_detectors import save_detector, scene
 
@@ -331,7 +332,36 @@ def test_an_absent_broker_is_trouble_and_an_unused_webhook_is_not(page, tmp_path
         with Daemon(tmp_path, config) as daemon:
             sign_in(page, daemon, "#/try")
             button(page, "1 problem").click()
-            expect(page.locator("#troubles")).to_contain_text("Nothing reaches mqtt")
+            expect(page.locator("#troubles")).to_contain_text("Nothing reaches the broker")
+            page.get_by_role("link", name="Settings").click()
+            expect(page.locator(".stored-list .title")).to_have_text(
+                ["MQTT brokerconfig fileNot connected", "chatconfig file"]
+            )
+
+
+def test_a_webhook_that_refuses_every_event_is_trouble_until_it_takes_one(
+    page, tmp_path, camera, config
+):
+    with web_server() as server:
+        server.answer = lambda _: 400
+        with Daemon(tmp_path, f'webhooks.chat.url = "{server.url}"\n{config}') as daemon:
+            sign_in(page, daemon, "#/settings")
+            button(page, "1 problem").click()
+            expect(page.locator("#troubles")).to_contain_text("refused by the webhook “chat”")
+            server.answer = lambda _: 200
+            camera.show(Image.new("RGB", (160, 120), "blue"))
+            expect(page.locator("#health")).to_have_text("All is well")
+            expect(page.get_by_text(re.compile(r"Refused \d events?"))).to_be_visible()
+
+
+def test_a_thing_that_is_too_unsure_for_a_visits_label_is_boxed_as_unknown(page, tmp_path):
+    save_detector(tmp_path / "finder.onnx")
+    things = scene(red=(0.1, 0.2, 0.3, 0.6), blue=(0.7, 0.0, 0.75, 0.2))
+    with LoopbackCamera(things, fps=10) as camera:
+        config = f"[cameras.yard]\nsource = '{camera.url}'\nmodel = 'finder.onnx'\nmin_score = 0.8"
+        with Daemon(tmp_path, config) as daemon:
+            sign_in(page, daemon)
+            expect(page.locator(".thing .tag")).to_have_text(["red 90%", "unknown"])
 
 
 def test_found_things_have_boxes(page, tmp_path):

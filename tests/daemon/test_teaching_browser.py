@@ -139,9 +139,34 @@ def test_uploads_and_classes_from_a_stale_tab_and_without_the_daemon(page, tmp_p
     button(page, "Delete the class and its 2 examples").click()
     expect(dialog).to_contain_text("The daemon did not answer")
     expect(page.locator(".count")).to_have_text("2 of 5")
+    page.keyboard.press("Escape")
+    button(page, "Upload pictures").click()
+    dialog.get_by_label("Class").fill("wide")
+    dialog.get_by_label("The camera's whole picture").check()
+    dialog.get_by_label("Pictures", exact=True).set_input_files(chosen)
+    button(page, "Add the pictures").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("it is not known")
+    expect(dialog.get_by_role("status")).to_contain_text("The upload broke off")
     with Daemon(tmp_path, config(camera), port=port) as gate.daemon:
         expect(page.locator(".toast.failed")).to_have_count(0)
+        button(page, "Add the pictures").click()
+        expect(dialog).to_contain_text("Added 0 of 3 pictures.")
         assert gate.classes == before
+
+
+def test_the_report_counts_scenes_and_names_the_weakest_class(page, tmp_path):
+    report = {"labels": ["shut", "open"], "confusion": [[9, 0], [2, 1]], "accuracy": 2 / 3}
+    words = """async (report) => {
+        const script = document.querySelector("script[type=module]").src;
+        const { reportParts } = await import(new URL("teach/report.js", script));
+        return reportParts(report, []).find(Boolean).textContent;
+    }"""
+    with Daemon(tmp_path) as daemon:
+        sign_in(page, daemon)
+        assert page.evaluate(words, report) == (
+            "Taught. It chose the right class for 10 of 12 scenes, each held back in turn. "
+            "It did worst on “open”, with 1 of 3."
+        )
 
 
 @pytest.mark.slow

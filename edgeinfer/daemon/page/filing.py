@@ -109,8 +109,13 @@ class FilingRoutes:
         return json_reply(fields, 200 if filing.was else 201)
 
     def _label(self, asked: AboutClass) -> str:
+        """A class that is typed with other capitals is the same class."""
         classes = self._examples.region(asked.place).classes
-        return asked.label if asked.label in classes else checked_label(asked.label)
+        if asked.label in classes:
+            return asked.label
+        label = checked_label(asked.label)
+        spellings = {known.casefold(): known for known in classes}
+        return spellings.get(label.casefold(), label)
 
     async def _live_example(self, place: Place, label: str) -> Example:
         """Whoever taps faster than the camera sends wants its next frame."""

@@ -1,7 +1,7 @@
 """What the page shows of the present: every camera and region, as the sinks have them."""
 
 import time
-from dataclasses import astuple
+from dataclasses import asdict, astuple
 from typing import Any
 
 import msgspec
@@ -71,10 +71,7 @@ def _site(site: Site, only: str | None) -> Fields:
         "locked": site.config.page.locked,
         "now": time.time(),
         "alerts": [alert_fields(alert) for alert in site.alerts],
-        "sinks": [
-            {"name": name, "connected": counts.connected, "waiting": counts.waiting}
-            for name, counts in sinks.items()
-        ],
+        "sinks": [{"name": name} | asdict(counts) for name, counts in sinks.items()],
         "models": [{"name": name, "kind": kind} for name, kind in model_choices(site).items()],
         "cameras": [
             _camera(site, runners[name])
@@ -142,6 +139,7 @@ def _present(runner: CameraRunner, region: str | None) -> Fields:
     result = runner.latest.get(region)
     sighting = runner.sightings.get(region)
     top = event.top if event and runner.plan.config.steps else ()
+    min_score = runner.plan.min_score_of(region)
     things = []
     if runner.state == "online":
         if result and time.monotonic() < result.origin.valid_until:
@@ -153,8 +151,13 @@ def _present(runner: CameraRunner, region: str | None) -> Fields:
         "present": presence.count if presence else None,
         "since": told.origin.captured_at if told else None,
         "top": _guesses(top),
-        "things": [{"box": _edges(thing.box), "top": _guesses(thing.top)} for thing in things],
+        "things": [_thing(thing.box, thing.top, min_score) for thing in things],
     }
+
+
+def _thing(box: Box, top: tuple[Guess, ...], min_score: float) -> Fields:
+    is_unknown = bool(top) and top[0].score < min_score
+    return {"box": _edges(box), "top": _guesses(top), "is_unknown": is_unknown}
 
 
 def _edges(box: Box) -> list[float]:

@@ -6,6 +6,7 @@ import { confirm } from "./shared/dialog.js";
 import { byId, el, icon, plural, show, write } from "./shared/dom.js";
 import { titleOf } from "./shared/places.js";
 import { currentAddress, link } from "./shared/router.js";
+import { isOutOfReach, refusesAll, sinkTitle } from "./shared/sinks.js";
 import { connection, onSite, site } from "./shared/site.js";
 import { toastDone } from "./shared/toast.js";
 
@@ -95,19 +96,19 @@ function findTroubles() {
       troubles.push({ text, href: link("/camera", { name, region: place.name ?? "" }) });
     }
   }
-  for (const { name, waiting } of site.sinks.filter(isOutOfReach)) {
-    const backlog = waiting ? ` It has ${plural(waiting, "event")} waiting.` : "";
-    troubles.push({ text: `Nothing reaches ${name}.${backlog}`, href: link("/settings") });
+  for (const sink of site.sinks.filter(isOutOfReach)) {
+    const backlog = sink.waiting ? ` It has ${plural(sink.waiting, "event")} waiting.` : "";
+    troubles.push({
+      text: `Nothing reaches ${sinkTitle(sink)}.${backlog}`,
+      href: link("/settings"),
+    });
+  }
+  for (const sink of site.sinks.filter(refusesAll)) {
+    const text = `Every event is refused by ${sinkTitle(sink)}, and is not sent again.`;
+    troubles.push({ text, href: link("/settings") });
   }
   return troubles;
 }
-
-/**
- * A webhook counts as connected only once it has answered, so one with nothing to send is no trouble.
- * @param {{name: string, connected: boolean, waiting: number}} sink
- */
-const isOutOfReach = ({ name, connected, waiting }) =>
-  !connected && (waiting > 0 || !name.startsWith("webhooks."));
 
 /** @param {Trouble} trouble */
 function troubleItem({ text, href, taught }) {

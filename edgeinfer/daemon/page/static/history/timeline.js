@@ -2,6 +2,7 @@
 // not, the strip gives the cause if there is one, and is otherwise bare.
 
 import { clipped, el } from "../shared/dom.js";
+import { cameraNamed } from "../shared/site.js";
 import { clock, duration } from "../shared/time.js";
 import { timeOn } from "./days.js";
 import { byName, placeName } from "./filters.js";
@@ -47,7 +48,10 @@ export function timelines(rows, day, now, choice) {
   // A camera that was away all day has no state, but still has something to tell.
   const stateless = cameras.filter(({ camera }) => !places.some((one) => one.camera === camera));
   const shown = [...places, ...stateless.filter(() => choice.camera || !choice.region)];
-  shown.sort((one, other) => byName(placeName(one), placeName(other)));
+  shown.sort(
+    (one, other) =>
+      Number(isWatched(other)) - Number(isWatched(one)) || byName(placeName(one), placeName(other)),
+  );
   if (shown.length === 0 && stops.length > 0) {
     return [() => strip(choice.camera ?? "All cameras", day, end, stops)];
   }
@@ -58,6 +62,10 @@ export function timelines(rows, day, now, choice) {
     return strip(placeName(row), day, end, [...within(statesOf(row)), ...outages, ...stops]);
   });
 }
+
+/** A place that was given up must not push a present one out of sight. @param {Row} row */
+const isWatched = ({ camera, region }) =>
+  cameraNamed(camera)?.places.some(({ name }) => name === (region || null)) ?? false;
 
 /**
  * @param {Span[]} spans

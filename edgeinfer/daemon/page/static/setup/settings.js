@@ -5,6 +5,8 @@ import { button } from "../shared/actions.js";
 import { getBlob, poll, send } from "../shared/api.js";
 import { card, clipped, el, heading, plural, show, stateDot, write } from "../shared/dom.js";
 import { link } from "../shared/router.js";
+import { isOutOfReach } from "../shared/sinks.js";
+import { site } from "../shared/site.js";
 import { toastDone } from "../shared/toast.js";
 import { nameOf, sinkDialog, testSink, WORDS } from "./sink_dialog.js";
 import { firstSettings, readSettings, revisionFor } from "./stored.js";
@@ -29,10 +31,11 @@ export async function mountSettings(root, { signal }) {
   function draw(settings) {
     const brokers = settings.sinks.filter(({ kind }) => kind === "broker");
     const hooks = settings.sinks.filter(({ kind }) => kind === "webhook");
+    const states = site.sinks.map((sink) => [sink.connected, sink.waiting, sink.rejected]);
     write(origin, fileNote(settings));
     show(cameras, settings.cameras, () => camerasCard(settings.cameras));
-    show(broker, brokers, () => brokerCard(brokers, reload));
-    show(webhooks, hooks, () => webhooksCard(hooks, reload));
+    show(broker, [brokers, states], () => brokerCard(brokers, reload));
+    show(webhooks, [hooks, states], () => webhooksCard(hooks, reload));
   }
 
   // The change is made, so a reading that fails must not be told as its failure.
@@ -120,11 +123,16 @@ function sinkRow(sink, reload) {
   return row(title, sink, delivery(sink), ...(sink.from_file ? [] : buttons));
 }
 
-/** A webhook holds no connection, so only its failures are known. @param {StoredSink} sink */
-function delivery({ kind, connected, waiting }) {
-  if (connected) return kind === "broker" && stateDot("Connected", "good");
-  const backlog = waiting ? `, ${plural(waiting, "event")} waiting` : "";
-  return stateDot(`${kind === "broker" ? "Not connected" : "Not reached"}${backlog}`, "bad");
+/** A webhook holds no connection, so only its failures are known. @param {StoredSink} stored */
+function delivery({ kind, key }) {
+  const sink = site.sinks.find(({ name }) => name === key);
+  if (!sink) return null;
+  if (isOutOfReach(sink)) {
+    const backlog = sink.waiting ? `, ${plural(sink.waiting, "event")} waiting` : "";
+    return stateDot(`${kind === "broker" ? "Not connected" : "Not reached"}${backlog}`, "bad");
+  }
+  if (sink.rejected) return stateDot(`Refused ${plural(sink.rejected, "event")}`, "bad");
+  return kind === "broker" && stateDot("Connected", "good");
 }
 
 /**

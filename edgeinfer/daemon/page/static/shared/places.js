@@ -84,9 +84,10 @@ export function thingBoxes(camera) {
 }
 
 /** @param {import("./site.js").Thing} thing */
-export function thingBox({ box, top: [best] }) {
+export function thingBox({ box, top: [best], is_unknown }) {
   const [left, top] = box;
   // Its label goes where there is room.
   const className = `thing ${top < 0.1 ? "high" : ""} ${left > 0.6 ? "right" : ""}`;
-  return outline(box, best && `${best.label} ${percent(best.score)}`, className);
+  const guess = best && `${best.label} ${percent(best.score)}`;
+  return outline(box, is_unknown ? "unknown" : guess, className);
 }

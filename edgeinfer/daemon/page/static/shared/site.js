@@ -10,7 +10,7 @@ import { ApiError, get, poll, refreshAfterChanges } from "./api.js";
 
 /** @typedef {[left: number, top: number, right: number, bottom: number]} Box */
 /** @typedef {{label: string, score: number}} Score */
-/** @typedef {{box: Box, top: Score[]}} Thing */
+/** @typedef {{box: Box, top: Score[], is_unknown?: boolean}} Thing */
 /** @typedef {"state" | "model" | "visitors" | "ignore"} Job */
 
 /**
@@ -57,7 +57,7 @@ import { ApiError, get, poll, refreshAfterChanges } from "./api.js";
  * @property {boolean} locked
  * @property {number} now The daemon's clock, in epoch seconds.
  * @property {{text: string, camera?: string, region?: string}[]} alerts
- * @property {{name: string, connected: boolean, waiting: number}[]} sinks
+ * @property {import("./sinks.js").Sink[]} sinks
  * @property {{name: string, kind: "classifier" | "detector"}[]} models
  * @property {Camera[]} cameras
  */

@@ -8,10 +8,6 @@ const dateOf = (seconds) => new Date(1000 * seconds);
 /** "14:02:07". @param {number} seconds */
 export const clock = (seconds) => dateOf(seconds).toLocaleTimeString();
 
-/** "2 Jan 2027, 14:02:07". @param {number} seconds */
-export const dateAndTime = (seconds) =>
-  dateOf(seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-
 /** "14:02" today, and "2 Jan, 14:02" on another day. @param {number} seconds */
 export function moment(seconds) {
   const date = dateOf(seconds);

@@ -1,22 +1,34 @@
 // How teaching went.
 
-import { clipped, el, percent, plural } from "../shared/dom.js";
-import { listed } from "./teaching.js";
+import { clipped, el, plural } from "../shared/dom.js";
+import { listed, quoted } from "./teaching.js";
 
 /** @typedef {import("./teaching.js").Report} Report */
 /** @typedef {import("./teaching.js").Suspect} Suspect */
 
 const CLEAR_LEAD = 2; // scenes. One may be chance
 
+/** @param {number[]} counts */
+const sum = (counts) => counts.reduce((total, count) => total + count, 0);
+
+/** The weakest class is named, since a large one would hide it in the total. @param {Report} report */
+function testText({ labels, confusion }) {
+  const classes = labels.map((label, index) => {
+    const row = confusion[index] ?? [];
+    return { label, right: row[index] ?? 0, tested: sum(row) };
+  });
+  const right = sum(classes.map((one) => one.right));
+  const tested = sum(classes.map((one) => one.tested));
+  const total = `It chose the right class for ${right} of ${plural(tested, "scene")}, each held back in turn.`;
+  const [worst] = classes.toSorted((a, b) => a.right / a.tested - b.right / b.tested);
+  if (!worst || right === tested) return total;
+  return `${total} It did worst on ${quoted(worst.label)}, with ${worst.right} of ${worst.tested}.`;
+}
+
 /** @param {Report} report */
-function verdict({ accuracy, labels, scenes }) {
-  if (accuracy !== null) {
-    const count = scenes.reduce((sum, one) => sum + one);
-    return [
-      "Taught.",
-      `It chose the right class for ${percent(accuracy)} of ${plural(count, "scene")}, each held back in turn.`,
-    ];
-  }
+function verdict(report) {
+  const { accuracy, labels, scenes } = report;
+  if (accuracy !== null) return ["Taught.", testText(report)];
   const alike = listed(labels.filter((_, index) => scenes[index] === 1));
   return [
     "Taught, but not tested.",

@@ -52,7 +52,7 @@ async function sendFile(file, query, options) {
     ].filter(Boolean);
     return { isNew: !filed.was, remark: remarks.length ? `${name}: ${remarks.join(" ")}` : "" };
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
+    if (!(error instanceof ApiError) || error.isLost) throw error;
     return { isNew: false, remark: `${name}: ${error.message.replace(`${called}: `, "")}` };
   }
 }
@@ -78,10 +78,30 @@ export function openUploads(panel) {
       throw new UserError("Say whether they show the whole picture or only this region.");
     if (!files.length) throw new UserError("Choose some pictures.");
     const query = { ...panel.place, label: label.value, shows: shows() };
-    const { signal } = closing;
-    let added = 0;
     fill(remarks);
     Object.assign(progress, { hidden: false, max: files.length, value: 0 });
+    try {
+      const added = await sendEach(files, query);
+      picker.value = "";
+      write(status, `Added ${added} of ${plural(files.length, "picture")}.`);
+    } catch (error) {
+      // The files stay chosen. Sending one twice does no harm.
+      write(status, "The upload broke off. Add the pictures again: none is filed twice.");
+      if (!closing.signal.aborted) throw error;
+    } finally {
+      progress.hidden = true;
+    }
+    await panel.reload();
+  }
+
+  /**
+   * Gives the number of new examples.
+   * @param {File[]} files
+   * @param {import("../shared/api.js").Query} query
+   */
+  async function sendEach(files, query) {
+    const { signal } = closing;
+    let added = 0;
     for (const [index, file] of files.entries()) {
       if (signal.aborted) break;
       write(status, `Sending ${index + 1} of ${files.length}: ${file.name}`);
@@ -92,10 +112,7 @@ export function openUploads(panel) {
       if (isNew) added += 1;
       if (remark) remarks.append(el("li", { className: "problem" }, remark));
     }
-    progress.hidden = true;
-    picker.value = "";
-    write(status, `Added ${added} of ${plural(files.length, "picture")}.`);
-    await panel.reload();
+    return added;
   }
 
   const fields = [field("Class", label), known, element, field("Pictures", picker)];
