@@ -308,6 +308,7 @@ def test_the_export_runs_the_same_site(site, tmp_path):
             problem = eventually(lambda: ask(site, "/page/site").json["problem"])
             assert "the page has set up another address under this name" in problem
         assert tomllib.loads(text)["cameras"]["a.b"]["username"] == "u"
+        assert "keep the file" in text
         secrets = {"EDGEINFER_A_B_PASSWORD": SECRET, "EDGEINFER_ALARM_URL": hook.url}
         with Daemon(tmp_path, text, env=secrets) as site:
             eventually(lambda: jobs() == before)

@@ -154,6 +154,22 @@ def test_uploads_and_classes_from_a_stale_tab_and_without_the_daemon(page, tmp_p
         assert gate.classes == before
 
 
+@pytest.mark.slow
+def test_try_keeps_to_a_region_that_is_taught_again(page, tmp_path, camera):
+    with Daemon(tmp_path, config(camera)) as daemon:
+        gate = Region.drawn(daemon, name="gate")
+        sign_in(page, daemon, "#/try")
+        models = page.get_by_label("Model")
+        gate.fill()
+        gate.send("POST", "model")
+        models.select_option(label="yard · gate")
+        before = models.input_value()
+        gate.upload("open", jpeg(yard("open", 5)))
+        gate.send("POST", "model")
+        expect(models).not_to_have_value(before)
+        expect(models.locator("option:checked")).to_have_text("yard · gate")
+
+
 def test_the_report_counts_scenes_and_names_the_weakest_class(page, tmp_path):
     report = {"labels": ["shut", "open"], "confusion": [[9, 0], [2, 1]], "accuracy": 2 / 3}
     words = """async (report) => {

@@ -1,8 +1,8 @@
 // Asks a model about a picture that is chosen, dropped or pasted.
 
 import { problemLine, showProblem, UserError } from "../shared/actions.js";
-import { ApiError, address, get, upload } from "../shared/api.js";
-import { el, fill, heading, write } from "../shared/dom.js";
+import { ApiError, address, get, poll, upload } from "../shared/api.js";
+import { el, fill, heading, update, write } from "../shared/dom.js";
 import { field, select } from "../shared/fields.js";
 import { scores } from "../shared/pictures.js";
 import { thingBox } from "../shared/places.js";
@@ -17,9 +17,10 @@ import { thingBox } from "../shared/places.js";
  */
 
 const LARGEST_MIB = 64; // the daemon's limit, past which it hangs up on a browser
+const MODELS_PAUSE_MS = 3000;
 
 /** @type {import("../shared/router.js").Screen} */
-export async function mount(root, { signal }) {
+export function mount(root, { signal }) {
   const input = el("input", { type: "file", accept: "image/*", className: "unseen" });
   const invitation = el("span", {}, el("b", {}, "Choose a picture"), ", or drop or paste one");
   const drop = el("label", { id: "drop" }, input, invitation);
@@ -65,10 +66,14 @@ export async function mount(root, { signal }) {
   addEventListener("paste", ({ clipboardData }) => ask(clipboardData?.files[0]), { signal });
   acceptDrops(drop, ask, signal);
 
-  // Without the list, the daemon's first model answers.
-  const status = await get("v1/status").catch(() => ({ models: {}, cameras: {} }));
-  model.append(...modelOptions(status));
-  modelField.hidden = model.length < 2;
+  // Teaching again gives a region's model a new name, so the choice is kept by its title.
+  poll(signal, MODELS_PAUSE_MS, async () => {
+    const options = modelOptions(await get("v1/status"));
+    const chosen = model.selectedOptions[0]?.text;
+    for (const option of options) option.selected = option.text === chosen;
+    update(model, ...options);
+    modelField.hidden = model.length < 2;
+  });
 }
 
 /**
