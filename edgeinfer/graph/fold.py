@@ -12,6 +12,7 @@ from edgeinfer.graph.edits import freeze_initializers
 from edgeinfer.graph.files import NEWEST_IR_VERSION
 from edgeinfer.graph.inspection import opset_version
 from edgeinfer.graph.wiring import Wiring
+from edgeinfer.graph.zipmap import without_zipmaps
 
 _DEQUANTIZE_OPSET = 10
 _OLDEST_IR_VERSION = 5  # of that opset
@@ -34,7 +35,7 @@ def fold_normalization(
     A side that is None stays dynamic. The other arguments say what `model` wants:
     `(pixel / 255 - mean) / std`, with `layout` "nchw" or "nhwc" and `color` "rgb", "bgr" or "grey".
     """
-    model = _modernized(model)
+    model = _modernized(without_zipmaps(model))
     graph = model.graph
     wiring = Wiring(graph)
     source = next(value for value in graph.input if value.name == input_name).type.tensor_type

@@ -6,11 +6,17 @@ import onnx
 
 from edgeinfer.graph.signature import Port, Signature
 from edgeinfer.graph.wiring import Wiring, input_name
+from edgeinfer.graph.zipmap import without_zipmaps, zipped_labels
 
 _MOVES_VALUES = {"Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 _KEEPS_MEANING = _MOVES_VALUES | {"Cast", "Clip", "DequantizeLinear", "QuantizeLinear"}
 _KEEPS_SCALE = _MOVES_VALUES | {"MaxPool", "Pad"}
 _MAKES_PROBABILITIES = {"Softmax", "Sigmoid", "QLinearSoftmax", "QLinearSigmoid"}
+# A ZipMap holds probabilities, however they were made, unless it reads one of these.
+_MAKES_LOGITS = {
+    *("Add", "AveragePool", "BatchNormalization", "Conv", "Gemm", "GlobalAveragePool"),
+    *("GlobalMaxPool", "Log", "LogSoftmax", "MatMul", "Mul", "ReduceMean", "Relu"),
+}
 
 # Where an operator with quantised output has that output's scale. The zero point follows it.
 _OUTPUT_SCALE_INDEX = {
@@ -29,7 +35,12 @@ _READS_QUANTIZED = (_OUTPUT_SCALE_INDEX.keys() - {"QuantizeLinear"}) | {"Dequant
 
 
 def signature_of(model: onnx.ModelProto) -> Signature:
-    """Describe the inputs, the outputs and the metadata of `model`."""
+    """Describe the inputs, the outputs and the metadata of `model`.
+
+    The scores that a ZipMap reads stand among the outputs, in place of its own.
+    """
+    zipped = zipped_labels(model.graph)
+    model = without_zipmaps(model)
     wiring = Wiring(model.graph)
     inputs = [
         Port(value.name, _dtype(value), _shape(value), _input_quantization(wiring, value.name))
@@ -42,7 +53,8 @@ def signature_of(model: onnx.ModelProto) -> Signature:
             _dtype(value),
             _shape(value),
             _output_quantization(wiring, value.name),
-            _is_probability(wiring, value.name),
+            _is_probability(wiring, value.name, is_zipped=value.name in zipped),
+            zipped.get(value.name),
         )
         for value in _shaped_outputs(model)
     ]
@@ -115,10 +127,14 @@ def _quantization(
     return float(scale.item()), int(zero_point.item())
 
 
-def _is_probability(wiring: Wiring, name: str) -> bool:
+def _is_probability(wiring: Wiring, name: str, is_zipped: bool) -> bool:
     maker = _maker_behind(wiring, name, _KEEPS_MEANING)
     if maker is None:
         return False
+    if is_zipped and maker.op_type == "LinearClassifier":
+        return any(one.name == "post_transform" and one.s != b"NONE" for one in maker.attribute)
+    if is_zipped:
+        return maker.op_type not in _MAKES_LOGITS
     if maker.op_type == "Div":  # a softmax spelled out: exp(x) / sum(exp(x))
         operands = [_maker_behind(wiring, one, _KEEPS_MEANING | {"Expand"}) for one in maker.input]
         return [node.op_type for node in operands if node is not None] == ["Exp", "ReduceSum"]

@@ -19,6 +19,7 @@ class Port(Struct, frozen=True):
     shape: tuple[int | None, ...] | None  # None for a dynamic size, or an unknown rank
     quantization: tuple[float, int] | None = None  # scale and zero point
     is_probability: bool = False  # it comes from a softmax or a sigmoid
+    labels: tuple[str, ...] | None = None  # those that a ZipMap gives to its values
 
     def __str__(self) -> str:
         if self.shape is None:

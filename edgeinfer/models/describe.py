@@ -18,7 +18,8 @@ from edgeinfer.models.resolve import NotAClassifierError, NotADetectorError
 from edgeinfer.models.sidecar import read_sidecar
 from edgeinfer.models.spec import DetectorSpec, ModelFile, ModelSpec
 from edgeinfer.models.tuned import Tuning
-from edgeinfer.vision.labels import read_labels
+from edgeinfer.vision.label_numbers import Readings
+from edgeinfer.vision.labels import bundled_labels, readings_of, readings_of_file
 from edgeinfer.vision.specs import Encoding, Scoring
 
 StrPath = str | os.PathLike[str]
@@ -31,6 +32,7 @@ class Overrides(NamedTuple):
 
     card: Card
     preset_labels: tuple[str, ...] | None  # only for a model that has none, if their number fits
+    readings: Readings | None = None  # of the caller's labels; `card` has the likeliest
 
     @classmethod
     def read(cls, labels: LabelsLike | None, preset: str | None, card: CardLike | None) -> Self:
@@ -38,8 +40,10 @@ class Overrides(NamedTuple):
         preset_card = _preset_card(preset)
         merged = replace(preset_card, labels=None)
         merged = merged.overridden_by(_given_card(card))
-        merged = merged.overridden_by(_labels_card(labels))
-        return cls(merged, preset_card.labels)
+        readings = None if labels is None else _label_readings(labels)
+        if readings is not None:
+            merged = replace(merged, labels=readings.choose(None))
+        return cls(merged, preset_card.labels, readings)
 
 
 class Description(NamedTuple):
@@ -54,6 +58,7 @@ class Description(NamedTuple):
     card: Card
     has_own_card: bool  # somebody wrote one for edgeinfer
     preset_labels: tuple[str, ...] | None
+    readings: Readings | None
 
     def as_classifier(self) -> ModelSpec:
         """Work out how to run the file as it is, as a classifier."""
@@ -90,11 +95,11 @@ class Description(NamedTuple):
         features = feature_output(self.file.signature, card)
         scores = features or resolve.score_output(self.file.signature, card)
         batch = resolve.batch_size(image, scores)
-        if self.preset_labels and card.labels is None:
-            # A model that was fine-tuned on other classes shares only the normalisation.
-            count = resolve.score_count(scores, batch)
-            if count is None or abs(count - len(self.preset_labels)) <= 1:
-                card = replace(card, labels=self.preset_labels)
+        count = resolve.score_count(scores, batch)
+        if self.readings is not None:
+            card = _with_fitting_labels(card, self.readings, count)
+        if card.labels is None and _may_name(self.preset_labels, count):
+            card = replace(card, labels=self.preset_labels)
         encoding = resolve.encoding_of(image, card)
         return ModelSpec(
             **self._common_fields(image, card, encoding),
@@ -164,14 +169,46 @@ def describe(name: str, file: ModelFile, overrides: Overrides) -> Description:
     """Gather the cards of `file`, and lay them over each other."""
     embedded = _embedded_card(file)
     inside = embedded or importers.ultralytics_card(file.signature, file.path)
-    outside = read_sidecar(file.path, inside).overridden_by(overrides.card)
+    own_labels = inside or importers.zipmap_card(file.signature, file.path)
+    outside = read_sidecar(file.path, own_labels).overridden_by(overrides.card)
     if inside is None:  # the configs of other kinds of model are not read
-        inside = _card_of_configs(file.path) if _may_have_configs(file.signature) else Card()
+        configs = _card_of_configs(file.path) if _may_have_configs(file.signature) else Card()
+        pixels = importers.image_card(file.signature, file.path, configs.overridden_by(outside))
+        inside = pixels.overridden_by(configs).overridden_by(own_labels or Card())
+    if overrides.readings is not None and inside.overridden_by(outside).task == "detect":
+        outside = _with_detector_labels(name, inside, outside, overrides.readings)
     _check_label_count(name, inside, outside)
     has_own_card = embedded is not None or outside != Card()
-    return Description(
-        name, file, inside.overridden_by(outside), has_own_card, overrides.preset_labels
-    )
+    card = inside.overridden_by(outside)
+    return Description(name, file, card, has_own_card, overrides.preset_labels, overrides.readings)
+
+
+def _may_name(preset_labels: tuple[str, ...] | None, count: int | None) -> bool:
+    """A model that was fine-tuned on other classes shares only a preset's normalisation."""
+    return preset_labels is not None and (count is None or abs(count - len(preset_labels)) <= 1)
+
+
+def _with_fitting_labels(card: Card, readings: Readings, count: int | None) -> Card:
+    """The card, with that reading of the labels which suits `count` outputs."""
+    if count is None:
+        return card
+    if count == 1 and any(len(option) == 2 for option in readings.options):
+        count = 2  # one score is that of the second of two labels
+    return replace(card, labels=readings.choose(count - (card.label_offset or 0)))
+
+
+def _with_detector_labels(name: str, inside: Card, outside: Card, readings: Readings) -> Card:
+    """A detector may give bare class numbers, so only its own labels show how many it has."""
+    count = len(inside.output_labels()) or None
+    if count is None and readings.is_doubtful:
+        raise ModelError(
+            f"{name}: nothing says how many classes it has, so the labels are ambiguous: "
+            f"{readings.note}. Number them as the model does, from its class 0, as in '0: cat'"
+        )
+    try:
+        return _with_fitting_labels(outside, readings, count)
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from None
 
 
 def _has_detr_outputs(signature: Signature) -> bool:
@@ -235,13 +272,12 @@ def _given_card(card: CardLike | None) -> Card:
     return Card.parse(read_json(Path(card)), card)
 
 
-def _labels_card(labels: LabelsLike | None) -> Card:
-    if labels is None:
-        return Card()
+def _label_readings(labels: LabelsLike) -> Readings:
     if isinstance(labels, str) and labels in BUNDLED_LABELS and not Path(labels).is_file():
-        return Card.parse({"labels": labels}, "labels")
+        return Readings((bundled_labels(labels),))
     if isinstance(labels, str | os.PathLike):
-        return Card(labels=read_labels(Path(labels)))
-    if isinstance(labels, Mapping):
-        return Card.parse({"labels": labels}, "labels")
-    return Card.parse({"labels": list(labels)}, "labels")
+        return readings_of_file(Path(labels))
+    try:
+        return readings_of(labels if isinstance(labels, Mapping) else list(labels))
+    except ModelError as error:
+        raise ModelError(f"labels: {error}") from None

@@ -8,11 +8,12 @@ from typing import cast, get_args
 
 from edgeinfer.errors import ModelError
 from edgeinfer.graph.signature import Port, Signature
-from edgeinfer.models.card import PRESETS, Card
+from edgeinfer.models.card import IMAGENET_LABELS, PRESETS, Card
 from edgeinfer.vision.origin import Box
 from edgeinfer.vision.specs import Encoding, Geometry, InputType, Layout, Quantization, Scoring
 
 _USUAL_SIDE = 224
+_BACKGROUND_NAMES = {"background", "dummy", "???"}
 _SCORE_NAMES = {"logits", "probabilities", "probs", "scores"}
 _INTEGER_RANGES = {"uint8": (0, 255), "int8": (-128, 127)}
 # Calibration clips a little and leaves some levels unused. A wrong preset is far past these.
@@ -58,6 +59,7 @@ def score_output(signature: Signature, card: Card) -> Port:
         raise NotAClassifierError(
             f"not an image classifier: no row of scores among its outputs {listed}"
         )
+    rows = [port for port in rows if port.labels] or rows
     if len(rows) > 1:
         rows = [port for port in rows if port.is_probability or port.name in _SCORE_NAMES]
     if len(rows) != 1:
@@ -229,15 +231,16 @@ def labels_of(card: Card, count: int | None) -> tuple[str, ...]:
     is_binary = count == 1 and len(labels) == 2
     if count is None or count == len(labels) or is_binary:
         return labels
-    advice = _offset_advice(count - len(card.labels))
+    advice = _label_advice(card.labels, count)
     raise ModelError(f"it has {count} outputs but {len(card.labels)} labels: {advice}")
 
 
-def _offset_advice(spare_outputs: int) -> str:
-    if spare_outputs == 1:
-        return 'if output 0 is a background class, set "label_offset": 1 in a card'
-    if spare_outputs == -1:
-        return 'if the first label is a background class, set "label_offset": -1 in a card'
-    if spare_outputs == 0:
+def _label_advice(labels: tuple[str, ...], count: int) -> str:
+    """An offset shifts every label, so a count that is off by one is not enough to advise it."""
+    if len(labels) == count:
         return 'set "label_offset": 0 in a card'
-    return 'give its own labels; no "label_offset" bridges that'
+    if len(labels) == count + 1 and labels[0].strip("_").lower() in _BACKGROUND_NAMES:
+        return f'if the model has no class {labels[0]!r}, set "label_offset": -1 in a card'
+    if len(labels) == count - 1 == len(IMAGENET_LABELS):
+        return 'if it has a background class before ImageNet\'s, set "label_offset": 1 in a card'
+    return "give one label for each output, with no header or title, or number the labels"

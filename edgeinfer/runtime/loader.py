@@ -3,21 +3,24 @@
 import io
 import os
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import onnxruntime as ort
 
 from edgeinfer.errors import DeviceError, EdgeInferError, ModelError
-from edgeinfer.runtime import edits, plugins, qnn
+from edgeinfer.runtime import edits, plugins, qnn, tensorrt
 from edgeinfer.runtime.device_cache import DeviceCache, Verdict
 from edgeinfer.runtime.devices import CPU, Device
 from edgeinfer.runtime.failures import error_text, is_device_loss
 from edgeinfer.runtime.int8_overflow import int8_saturates, safe_to_load
 from edgeinfer.runtime.options import SessionConfig, provider_options, session_options
 from edgeinfer.runtime.probe import find_fault
-from edgeinfer.runtime.providers import CUDA, OPENVINO_CPU, QNN
+from edgeinfer.runtime.providers import CUDA, OPENVINO_CPU, QNN, TENSORRT
+from edgeinfer.runtime.tensors import TensorInfo
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -101,8 +104,10 @@ def _load_on_device(model: Path | bytes, device: Device, config: SessionConfig) 
 def _compile(
     model: Path | bytes, device: Device, config: SessionConfig, cached: DeviceCache
 ) -> ort.InferenceSession:
-    options = session_options(device, config)
     folder = cached.writable_folder()
+    if device.route == TENSORRT:
+        return _open_for_all_batches(model, device, config, folder)
+    options = session_options(device, config)
     # QNN has no cache of its own, but can write a model that holds the compiled graph.
     is_qnn = device.route == QNN
     context = cached.folder / "context.onnx"
@@ -113,6 +118,24 @@ def _compile(
         with qnn.saving_context(options, context):
             return _open(model, device, config, options, folder)
     return _open(model, device, config, options, folder)
+
+
+def _open_for_all_batches(
+    model: Path | bytes, device: Device, config: SessionConfig, folder: Path | None
+) -> ort.InferenceSession:
+    """Open a TensorRT session in which a short batch needs no new engine."""
+    batched = tensorrt.batched_inputs(model, config.max_shapes)
+    try:
+        profiled = replace(config, batched_inputs=batched)
+        return _open(model, device, profiled, session_options(device, config), folder)
+    except Exception as error:
+        if not batched or tensorrt.INCOMPLETE_PROFILE not in str(error):
+            raise
+    # With no profile, the range grows to hold each batch that is run. The warm-up runs the largest.
+    session = _open(model, device, config, session_options(device, config), folder)
+    inputs = map(TensorInfo.of, session.get_inputs())
+    session.run(None, {one.name: np.zeros(one.resolved_shape(), one.dtype) for one in inputs})
+    return session
 
 
 def _adapted(model: Path | bytes, device: Device, config: SessionConfig) -> Path | bytes:

@@ -8,10 +8,11 @@ from pathlib import Path
 import onnxruntime as ort
 
 from edgeinfer.errors import ConfigError
+from edgeinfer.runtime import tensorrt
 from edgeinfer.runtime.devices import CPU, Device
 from edgeinfer.runtime.int8_overflow import int8_saturates
 from edgeinfer.runtime.plugins import LOG_ONLY_FATAL
-from edgeinfer.runtime.providers import DIRECTML, OPENVINO_CPU
+from edgeinfer.runtime.providers import DIRECTML, OPENVINO_CPU, TENSORRT
 from edgeinfer.runtime.tensors import Shape
 
 
@@ -22,6 +23,7 @@ class SessionConfig:
     threads: int = 1  # of all the streams together
     streams: int = 1  # calls that run at once
     max_shapes: Mapping[str, Shape] = field(default_factory=dict)  # the largest inputs, by name
+    batched_inputs: Mapping[str, Shape] = field(default_factory=dict)  # for TensorRT's profile
     exact: bool = True  # keep the file's precision
     profiling: bool = False
     profile_folder: Path | None = None  # a session that profiles makes its own
@@ -68,14 +70,22 @@ def provider_options(
 
     if "backend_path" in options:  # QNN refuses to be told twice
         options.pop("backend_type", None)
+    if route == TENSORRT and not any(key.startswith("trt_profile_") for key in options):
+        options.update(tensorrt.profile_options(config.batched_inputs))
     if route.provider == OPENVINO_CPU.provider:
         properties = _openvino_properties(device, config, cache)
         callers = options.get("load_config", "{}")
         options["load_config"] = _merge_load_config(callers, route.kind, properties)
         if device.plugin_index is None:
             options.setdefault("device_type", device.name)
-            options.setdefault("precision", "ACCURACY")  # any other overrides load_config's
+            options.setdefault("precision", _openvino_precision(device, options["load_config"]))
     return options
+
+
+def _openvino_precision(device: Device, load_config: str) -> str:
+    """Only ACCURACY yields to the hints in `load_config`, but with none it keeps a GPU at fp32."""
+    has_hint = "INFERENCE_PRECISION_HINT" in load_config or "EXECUTION_MODE_HINT" in load_config
+    return "FP16" if device.route.kind == "GPU" and not has_hint else "ACCURACY"
 
 
 def _openvino_properties(

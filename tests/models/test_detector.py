@@ -268,6 +268,17 @@ def test_labels_may_be_replaced_but_not_miscounted(tmp_path, head):
         Detector(path, labels="coco")
 
 
+def test_labels_numbered_from_one_need_a_count_of_classes(tmp_path):
+    path = save_detector(tmp_path / "m.onnx")
+    labels = {3: "blau", 1: "rot", 2: "grün"}
+    assert Detector(path, labels=labels)(PICTURE)[1].label == "blau"
+    model = onnx.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    with pytest.raises(ModelError, match="ambiguous: 3 of them are numbered from 1 to 3"):
+        Detector(path, labels=labels, card={"task": "detect"})
+
+
 def test_nan_is_no_empty_picture(detector):
     [output] = detector.infer([detector.preprocess(PICTURE)])
     broken = output._replace(tensors=tuple(array * np.nan for array in output.tensors))

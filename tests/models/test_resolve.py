@@ -124,11 +124,37 @@ def test_binary_and_multi_label(make, ending):
 @pytest.mark.parametrize(("outputs", "count", "offset"), [(1001, 1000, 1), (1000, 1001, -1)])
 def test_labels_that_are_off_by_one(make, outputs, count, offset):
     path, labels = make(classes=outputs), [f"class {index}" for index in range(count)]
+    labels[0] = "background" if offset == -1 else labels[0]
     message = f'{outputs} outputs but {count} labels.*"label_offset": {offset} '
     with pytest.raises(ModelError, match=message):
         prepare(path, labels=labels)
     spec = prepare(path, labels=labels, card={"label_offset": offset})
     assert spec.scoring.labels[scores(spec, (0, 255, 0)).argmax()] == f"class {1 - offset}"
+
+
+@pytest.mark.parametrize("labels", [["Farbe", "a", "b", "c"], ["a", "b", "c", "d"], ["a", "c"]])
+def test_an_offset_is_not_advised_on_a_count_alone(make, labels):
+    with pytest.raises(ModelError, match=f"3 outputs but {len(labels)} labels") as refusal:
+        prepare(make(), labels=labels)
+    assert "label_offset" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "classes", "offset", "expected"),
+    [
+        ("id,name\n3,c\n1,a\n2,b", 3, None, "a|b|c"),
+        ("id,name\n3,c\n1,a\n2,b", 4, None, "0|a|b|c"),
+        ("id,name\n3,c\n1,a\n2,b", 4, 1, "background|a|b|c"),
+        ("2,b\n1,a", 1, None, "a|b"),
+        ("name\na\nb\nc", 3, None, "a|b|c"),
+        ("name\na\nb\nc", 3, -1, "a|b|c"),
+        ("label\nno label\ntorn", 3, None, "label|no label|torn"),
+    ],
+)
+def test_a_label_file_is_fitted_to_the_outputs(make, tmp_path, text, classes, offset, expected):
+    (file := tmp_path / "labels.txt").write_text(text)
+    spec = prepare(make(classes=classes), labels=file, card={"label_offset": offset})
+    assert "|".join(spec.scoring.labels) == expected
 
 
 def test_labels_that_are_far_off(make):

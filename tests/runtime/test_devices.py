@@ -15,6 +15,7 @@ from edgeinfer.errors import ConfigError, DeviceError
 from edgeinfer.runtime import failures, loader, plugins, providers
 from edgeinfer.runtime.devices import CPU, Device, find_devices
 from edgeinfer.runtime.options import SessionConfig, provider_options, session_options
+from tests.tiny_models import save_classifier
 
 
 @pytest.fixture
@@ -105,6 +106,69 @@ def test_a_provider_that_compiles_gets_a_folder_in_the_cache_for_each_precision(
         return path
 
     assert folder(exact=True) == folder(exact=True) != folder(exact=False)
+
+
+@pytest.mark.parametrize(
+    ("route", "exact", "hints", "precision"),
+    [
+        (providers.OPENVINO_GPU, False, {}, "FP16"),
+        (providers.OPENVINO_GPU, True, {}, "ACCURACY"),
+        (providers.OPENVINO_GPU, False, {"INFERENCE_PRECISION_HINT": "f32"}, "ACCURACY"),
+        (providers.OPENVINO_CPU, False, {}, "ACCURACY"),  # it refuses FP16
+    ],
+)
+def test_openvino_gets_fp16_on_a_gpu_when_allowed(route, exact, hints, precision):
+    device = Device(route, route.kind, options=(("load_config", json.dumps({"GPU": hints})),))
+    assert provider_options(device, SessionConfig(exact=exact))["precision"] == precision
+
+
+def profile_of(options):
+    return {key: value for key, value in options.items() if key.startswith("trt_profile_")}
+
+
+def test_tensorrt_gets_a_profile_from_one_to_the_batch(build, sessions, tmp_path):
+    def profile(shape, largest, **settings):
+        model = save_classifier(tmp_path / "model.onnx", shape=shape)
+        with pytest.raises(DeviceError, match="did not start"):
+            ei.Predictor(model, "gpu", max_shapes={"image": largest}, **settings)
+        return profile_of(sessions[-1].providers[0][1])
+
+    build("Tensorrt")
+    assert profile(("n", 3, 8, 8), (4, 3, 8, 8)) == {
+        "trt_profile_min_shapes": "image:1x3x8x8",
+        "trt_profile_opt_shapes": "image:4x3x8x8",
+        "trt_profile_max_shapes": "image:4x3x8x8",
+    }
+    assert profile((4, 3, 8, 8), (4, 3, 8, 8)) == {}
+    assert profile(("n", 3, "h", "w"), (4, 3, 8, 8)) == {}  # it would refuse smaller pictures
+    own = {"trt_profile_max_shapes": "image:9x3x8x8"}
+    assert profile(("n", 3, 8, 8), (4, 3, 8, 8), provider_options=own) == own
+
+
+def test_a_graph_that_tensorrt_splits_is_run_at_both_ends(build, monkeypatch, tmp_path):
+    batches = []
+
+    class Split(ort.InferenceSession):
+        def __init__(self, model, options, providers, **settings):
+            self.asked, asked_options = providers[0]
+            if profile_of(asked_options):
+                raise RuntimeError("Following input(s) has no associated shape profiles provided")
+            super().__init__(model, options, [CPU.provider])
+
+        def get_providers(self):
+            return [self.asked]
+
+        def run(self, names, feeds):
+            if self.asked != CPU.provider:
+                batches.append(len(feeds["image"]))
+            return super().run(names, feeds)
+
+    build("Tensorrt")
+    monkeypatch.setattr(ort, "InferenceSession", Split)
+    monkeypatch.setattr(loader, "_check_placement", lambda *_: 0)
+    model = save_classifier(tmp_path / "model.onnx")
+    predictor = ei.Predictor(model, "gpu", max_shapes={"image": (4, 3, 8, 8)})
+    assert (str(predictor.device), set(batches)) == ("TensorRT", {1, 4})
 
 
 def test_only_directml_goes_without_memory_patterns_which_it_cannot_take(attempt):
