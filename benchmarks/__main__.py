@@ -11,6 +11,7 @@ from benchmarks import (
     chart,
     daemon,
     detector,
+    evaluation,
     finding,
     freshness,
     history,
@@ -24,7 +25,18 @@ from edgeinfer.cli.demo import PHOTOS
 from edgeinfer.cli.terminal import say, show_table
 from edgeinfer.models.hub import DEFAULT_MODEL
 
-SUITES = (throughput, library, live, freshness, tuned, daemon, history, detector, finding)
+SUITES = (
+    throughput,
+    library,
+    live,
+    freshness,
+    tuned,
+    daemon,
+    history,
+    detector,
+    finding,
+    evaluation,
+)
 
 
 def bench(
@@ -49,7 +61,8 @@ def bench(
         slow-model for the age of results; tuned for ResNet-50 after `tune`; http, http-1080p,
         overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
         for what finding things costs; history and history-one-day for the daemon's history with
-        100,000 events. All by default. Those on RTSP need mediamtx.
+        100,000 events; evaluate for its cost beside classify.
+        All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

@@ -17,13 +17,13 @@ from benchmarks.measure import measure_rounds, speedup
 from benchmarks.programs import LARGE_MODEL, best_class, classify_command, peer_command
 from benchmarks.settings import Settings
 from edgeinfer.cli.terminal import say
+from edgeinfer.evaluation.names import ClassNames
 from edgeinfer.graph.draft import Draft
 from edgeinfer.graph.files import read_model
 from edgeinfer.models.card import IMAGENET_LABELS, PRESETS
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.sources.files import find_images
 from edgeinfer.tuning.accuracy import FEWEST_IMAGES
-from edgeinfer.verify.images import FolderLabels
 
 WORKLOADS = ("tuned",)
 HEADERS = ("ResNet-50", "images/s", "of float", "of OpenVINO", "CPU ms", "agrees", "top-1")
@@ -107,9 +107,9 @@ def _class_name(path: str) -> str:
 
 def _true_classes(folder: Path) -> list[set[int]]:
     """The classes that count as right for each photo. There are none if its name does not say."""
-    labels = FolderLabels(folder, IMAGENET_LABELS)
+    labels = ClassNames(IMAGENET_LABELS)
     names = map(_class_name, find_images(str(folder)))
-    return [labels.of(str(folder / name / "photo")) for name in names]
+    return [labels.classes_of(name) for name in names]
 
 
 def _quality(answers: list[int], reference: list[int], truths: list[set[int]]) -> tuple[str, str]:

@@ -8,6 +8,8 @@ from .errors import InputError as InputError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import ModelError as ModelError
 from .errors import StateLostError as StateLostError
+from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.result import Evaluation as Evaluation
 from .events import UNKNOWN as UNKNOWN
 from .events import Event as Event
 from .events import Status as Status

@@ -31,6 +31,7 @@ COMMANDS = {
     "serve": "Run the daemon: an HTTP API and a page, and with a config, cameras and sinks.",
     "teach": "Make a model for your own classes.",
     "embed": "Write a vector of features for each image.",
+    "evaluate": "Measure how often a model is right on labelled pictures.",
     "inspect": "Show a model's tensors, preprocessing and labels.",
     "devices": "Show what each hardware mode would run on here.",
     "profile": "Time each stage and each layer of a model.",

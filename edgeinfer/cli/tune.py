@@ -58,6 +58,8 @@ def tune(
     )
     for error in tuned.skipped:
         say(f"skipped {error}")
+    for error in tuned.unmatched:
+        say(f"no labels from {error}")
     show_table(map(_row, tuned.candidates), _HEADERS)
     say(f"judged on {counted(tuned.judged_on, 'unseen image')}, {tuned.labelled:,} with labels")
     if tuned.too_few_images:

@@ -12,12 +12,15 @@ from cyclopts import Parameter, validators
 from edgeinfer.cli import SOME_FAILED
 from edgeinfer.cli.options import HardwareOptions, ModelOptions, load_classifier
 from edgeinfer.cli.terminal import counted, say, show_table
-from edgeinfer.errors import ConfigError
+from edgeinfer.errors import ConfigError, InputError
+from edgeinfer.evaluation.scores import accuracy, is_no_better_than_chance, tabulate
+from edgeinfer.evaluation.truth import Truth, truth_if_any
+from edgeinfer.models.classifier import Classifier
 from edgeinfer.models.hub import locate
 from edgeinfer.runtime.predictor import Predictor
 from edgeinfer.verify.check import Batches, Report, check
 from edgeinfer.verify.folders import find_sets, set_batches
-from edgeinfer.verify.images import compare_images
+from edgeinfer.verify.images import compare_images, is_reference, paired
 from edgeinfer.verify.lines import DataFile, fields_of
 
 Count = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=10**9))]
@@ -79,7 +82,8 @@ def verify(
     images
         Compare the device with the CPU on this folder. Subfolders may name the classes.
     agreement
-        With --images, the share of images whose best class must be the CPU's.
+        With --images, the share of images whose best class must be the CPU's. On the CPU
+        itself, it must be the subfolder's.
     """
     name = name or model.model
     in_folder = Path(name, "model.onnx")
@@ -179,29 +183,73 @@ def _rows(report: Report) -> Rows:
 def _on_images(
     folder: Path, min_agreement: float, model: ModelOptions, hardware: HardwareOptions
 ) -> tuple[bool, Rows]:
-    with (
-        load_classifier(model, hardware) as device,
-        load_classifier(model, HardwareOptions(mode="cpu")) as cpu,
-    ):
-        cpu.predictor.use_plain_cpu()  # the mode may mean OpenVINO, the very thing under test
-        tally = compare_images(folder, device, cpu, lambda error: say(f"edgeinfer: {error}"))
-        rows: Rows = [
-            ("device", device.predictor.placement),
-            ("reference", cpu.predictor.placement),
-            ("images", f"{tally.images:,} compared, {tally.failed:,} failed"),
-        ]
-    if tally.images:
-        rows.append(("agreement", _share(tally.agreed, tally.images)))
-        rows.append(("worst", f"{tally.worst:.3g} in a probability, at {tally.worst_at}"))
-    if tally.labelled:
-        rows.append(("accuracy", _share(tally.right, tally.labelled)))
-        rows.append(("on the CPU", _share(tally.reference_right, tally.labelled)))
-    unknown = tally.unknown_folders
-    if unknown:
-        rows.append(("no class", f"{counted(len(unknown), 'subfolder')}, such as {min(unknown)}"))
-    passed = not tally.failed and tally.agreed / tally.images >= min_agreement
-    return passed, rows
+    if not folder.is_dir():
+        raise InputError(str(folder), "is not a folder")
+    with load_classifier(model, hardware) as device:
+        truth = truth_if_any(folder, device.labels)
+        for error in truth.unmatched:
+            say(f"edgeinfer: no labels from {error}")
+        if is_reference(device.predictor):
+            return _against_labels(folder, truth, device, min_agreement)
+        with load_classifier(model, HardwareOptions(mode="cpu")) as cpu:
+            cpu.predictor.use_plain_cpu()  # the mode may mean OpenVINO, the very thing under test
+            return _against_cpu(folder, truth, device, cpu, min_agreement)
 
 
-def _share(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({part / whole:.1%})"
+def _against_labels(
+    folder: Path, truth: Truth, device: Classifier, min_agreement: float
+) -> tuple[bool, Rows]:
+    """The CPU always agrees with itself, so only the folders' names can check it."""
+    placement = device.predictor.placement
+    if not truth.pictures:
+        raise ConfigError(
+            f"nothing to compare: the device ({placement}) is the reference itself, and no "
+            f"subfolder of {folder} names a class. Choose another device with --mode"
+        )
+    result = compare_images(folder, device, device, _report_failure)
+    true, answers = paired(dict(truth.pictures), result.got)
+    rows: Rows = [
+        ("device", placement),
+        ("reference", "the subfolders' names, since the CPU cannot be checked against itself"),
+        ("images", f"{len(true):,} compared, {result.failed:,} failed"),
+    ]
+    if true:
+        rows.append(("accuracy", f"{_share(true, answers)}; --agreement is {min_agreement:g}"))
+    if truth.unmatched:
+        rows.append(("not checked", counted(len(truth.unmatched), "subfolder")))
+    is_complete = not (result.failed or truth.unmatched)
+    return is_complete and accuracy(true, answers) >= min_agreement, rows
+
+
+def _against_cpu(
+    folder: Path, truth: Truth, device: Classifier, cpu: Classifier, min_agreement: float
+) -> tuple[bool, Rows]:
+    result = compare_images(folder, device, cpu, _report_failure)
+    expected, got = paired(result.expected, result.got)
+    rows: Rows = [
+        ("device", device.predictor.placement),
+        ("reference", cpu.predictor.placement),
+        ("images", f"{len(got):,} compared, {result.failed:,} failed"),
+    ]
+    if got:
+        rows.append(("agreement", _share(expected, got)))
+        rows.append(("worst", f"{result.worst:.3g} in a probability, at {result.worst_at}"))
+    true, answers = paired(dict(truth.pictures), result.got)
+    if true:
+        rows.append(("accuracy", _share(true, answers)))
+        rows.append(("on the CPU", _share(*paired(dict(truth.pictures), result.expected))))
+    if result.on_reference:
+        fault = f"the CPU stood in for the device on {counted(result.on_reference, 'image')}"
+        return False, [*rows, ("fault", fault)]
+    if is_no_better_than_chance(true, answers, len(device.labels)):
+        return False, [*rows, ("fault", "no better than chance: check the labels and subfolders")]
+    return not result.failed and accuracy(expected, got) >= min_agreement, rows
+
+
+def _report_failure(error: InputError) -> None:
+    say(f"edgeinfer: {error}")
+
+
+def _share(true: list[int], answers: list[int]) -> str:
+    _, confusion = tabulate(true, answers)
+    return f"{confusion.right:,} of {confusion.total:,} ({confusion.accuracy:.1%})"

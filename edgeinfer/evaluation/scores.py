@@ -1,5 +1,6 @@
 """The confusion matrix of true and predicted classes, and the figures that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Counts = NDArray[np.intp]
 Shares = NDArray[np.float64]
+
+_FEWEST_TO_TELL = 10  # answers, to tell a model from chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,24 @@ class Confusion:
     def recall(self) -> Shares:
         """For each class, the share of its pictures that are recognised."""
         return _share(self.matrix.diagonal(), self.support)
+
+
+def tabulate(true: ArrayLike, predicted: ArrayLike) -> tuple[list[int], Confusion]:
+    """The classes that occur, and their confusion. A model may have too many for a full matrix."""
+    pairs = np.array([true, predicted], np.intp)
+    classes = sorted(set(pairs.ravel().tolist()))
+    rows, columns = np.searchsorted(classes, pairs)
+    return classes, Confusion.of(rows, columns, len(classes))
+
+
+def accuracy(true: ArrayLike, predicted: ArrayLike) -> float:
+    """The share of `predicted` classes that are the `true` ones."""
+    return tabulate(true, predicted)[1].accuracy
+
+
+def is_no_better_than_chance(true: Sequence[int], predicted: ArrayLike, classes: int) -> bool:
+    """Whether guessing among that many `classes` would do as well, as it does with wrong labels."""
+    return len(true) >= _FEWEST_TO_TELL and accuracy(true, predicted) <= 1 / classes
 
 
 def _share(part: ArrayLike, whole: ArrayLike) -> Shares:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,11 +11,11 @@ from typing import Self
 import numpy as np
 
 from edgeinfer.errors import InputError
+from edgeinfer.evaluation.scores import accuracy, is_no_better_than_chance
 from edgeinfer.models.classifier import Classifier
 from edgeinfer.sources.files import find_images
 from edgeinfer.steps.classify import classify
 from edgeinfer.stream import Stream
-from edgeinfer.verify.images import FolderLabels
 from edgeinfer.vision import ImageLike
 from edgeinfer.vision.scores import Scores
 
@@ -42,22 +42,22 @@ class Sample:
     paths: list[str]
     reference: Scores  # the original's
     credit: Scores  # for each answer: 1 or 0 by an image's label, or else its probability
-    labelled: int  # how many of the images have a label
+    labelled: int  # how many of the images have a label that counts
+    has_wrong_labels: bool = False  # so none of them counts
 
     @classmethod
-    def of(cls, paths: list[str], original: Classifier, folder: Path) -> Self:
-        """Runs `original` on `paths`. Subfolders of `folder` may name their classes."""
+    def of(cls, paths: list[str], original: Classifier, truth: Mapping[str, int]) -> Self:
+        """Runs `original` on `paths`. `truth` has the class of those that are labelled."""
         reference = scores_of(original, paths)
-        labels = FolderLabels(folder, original.labels)
+        rows = [row for row, path in enumerate(paths) if path in truth]
+        true = [truth[paths[row]] for row in rows]
+        if is_no_better_than_chance(true, reference[rows].argmax(axis=1), len(original.labels)):
+            # By such labels, a candidate would gain from each answer that it spoils.
+            return cls(paths, reference, reference, 0, has_wrong_labels=True)
         credit = reference.copy()
-        labelled = 0
-        for row, path in zip(credit, paths, strict=True):
-            classes = labels.of(path)
-            if classes:
-                row[:] = 0
-                row[list(classes)] = 1
-                labelled += 1
-        return cls(paths, reference, credit, labelled)
+        credit[rows] = 0
+        credit[rows, true] = 1
+        return cls(paths, reference, credit, len(rows))
 
     def judge(self, scores: Scores, keep: float, *, same_model: bool = True) -> Verdict:
         """Whether a candidate's `scores` on these images `keep` that share of the accuracy.
@@ -70,7 +70,7 @@ class Sample:
         expected = self.reference.argmax(axis=1)
         earned = float(self.credit[rows, best].sum())
         possible = float(self.credit[rows, expected].sum())
-        agreement = float(np.mean(best == expected))
+        agreement = accuracy(expected, best)
         kept = earned / possible if possible else agreement
         drift = float(np.abs(scores - self.reference)[rows, expected].mean())
         fault = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from edgeinfer.errors import ConfigError, InputError, ModelError
+from edgeinfer.evaluation.truth import truth_if_any
 from edgeinfer.graph.files import read_model
 from edgeinfer.models.card import Card
 from edgeinfer.models.classifier import Classifier
@@ -42,6 +43,7 @@ class Tuned:
     labelled: int  # of those
     needed: int  # images to judge on, for the verdict to mean something
     skipped: tuple[InputError, ...]  # the images that could not be read
+    unmatched: tuple[InputError, ...] = ()  # the folders whose names were not taken for labels
 
     @property
     def improved(self) -> bool:
@@ -104,14 +106,21 @@ def tune(
     spec = prepare(model, labels=labels, preset=preset, card=card)
     small = None if cascade is None else _small_model(cascade, spec, labels, preset)
 
+    truth = truth_if_any(folder, spec.scoring.labels)
+    classes = dict(truth.pictures)
+
     progress("running the original model")
     skipped: list[InputError] = []
     with Classifier.of(open_scorer(spec, _REFERENCE, {})) as original:
         paths = usable_images(folder, original, skipped.append)
         half = len(paths) // 2
         calibration_images = paths[:half]
-        validation = Sample.of(paths[half:], original, folder)
-        threshold_sample = Sample.of(calibration_images, original, folder) if small else None
+        validation = Sample.of(paths[half:], original, classes)
+        threshold_sample = Sample.of(calibration_images, original, classes) if small else None
+    unmatched = list(truth.unmatched)
+    if validation.has_wrong_labels:
+        cause = "by its subfolders' names, the model does no better than chance"
+        unmatched.append(InputError(str(folder), cause))
 
     ranking = Ranking(validation, keep, Timer(paths, goal), hardware, progress)
     with tempfile.TemporaryDirectory() as scratch, closing(ranking):
@@ -131,6 +140,7 @@ def tune(
         labelled=validation.labelled,
         needed=images_needed(keep),
         skipped=tuple(skipped),
+        unmatched=tuple(unmatched),
     )
 
 

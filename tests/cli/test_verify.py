@@ -7,10 +7,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
+from edgeinfer.errors import DeviceError
 from edgeinfer.graph.draft import Draft
 from edgeinfer.runtime import session, supervisor
 from edgeinfer.runtime.devices import CPU
+from edgeinfer.runtime.predictor import Predictor
 from tests.tiny_models import assemble, tensor
 
 SIMPLE = Path(onnx.__file__).parent / "backend/test/data/simple"
@@ -153,22 +156,85 @@ def test_a_wrong_or_broken_test_folder(cli, tmp_path):
     assert "output_0.pb: is not an ONNX tensor" in cli("verify", case).err
 
 
-def test_images(cli, color_model, colors):
+@pytest.fixture
+def labelled(tmp_path):
+    """Five pictures in each of red/ and blue/."""
+    for color in "red", "blue":
+        (tmp_path / "labelled" / color).mkdir(parents=True)
+        for number in range(5):
+            Image.new("RGB", (9, 9), color).save(tmp_path / f"labelled/{color}/{number}.png")
+    return tmp_path / "labelled"
+
+
+@pytest.fixture
+def other_device(monkeypatch):
+    """The CPU under another name."""
+    load = session.load_session
+    monkeypatch.setattr(session, "load_session", lambda model, _, **more: load(model, CPU, **more))
+    monkeypatch.setattr(supervisor, "find_devices", lambda *_, **__: [replace(CPU, name="tuned")])
+
+
+def swap(folder):
+    for old, new in ("red", "spare"), ("blue", "red"), ("spare", "blue"):
+        (folder / old).rename(folder / new)
+
+
+def test_images(cli, color_model, colors, other_device):
     for color, folder in ("red", "Red"), ("green", "blue"), ("blue", "other"):
         (colors / folder).mkdir()
         (colors / f"{color}.png").rename(colors / folder / "a.png")
     result = cli("verify", color_model, "--images", colors)
     assert result.code == 0
-    assert all(text in result.out for text in ["3 of 3 (100.0%)", "1 of 2 (50.0%)", "as other"])
+    assert all(text in result.out for text in ["3 of 3 (100.0%)", "1 of 2 (50.0%)"])
+    assert "other: its name is none of the model's labels" in result.err
     (colors / "bad.png").touch()
     result = cli("verify", color_model, "--images", colors)
     assert (result.code, "3 compared, 1 failed" in result.out) == (1, True)
 
 
-def test_the_reference_is_never_the_device_under_test(cli, color_model, colors, monkeypatch):
-    load = session.load_session
-    monkeypatch.setattr(session, "load_session", lambda model, _, **more: load(model, CPU, **more))
-    monkeypatch.setattr(supervisor, "find_devices", lambda *_, **__: [replace(CPU, name="tuned")])
+ON_THE_CPU = [(), ("--mode", "cpu_1_thread"), ("--mode", "npu", "--cpu-fallback")]
+
+
+@pytest.fixture
+def only_cpu(monkeypatch):
+    """A machine with no other provider, such as OpenVINO."""
+
+    def find(mode, **_):
+        if not mode.includes_cpu:
+            raise DeviceError("no such device")
+        return [CPU]
+
+    monkeypatch.setattr(supervisor, "find_devices", find)
+
+
+@pytest.mark.parametrize("options", ON_THE_CPU)
+def test_the_cpu_is_checked_against_the_labels(cli, color_model, labelled, only_cpu, options):
+    assert cli("verify", color_model, "--images", labelled, *options).code == 0
+    swap(labelled)
+    result = cli("verify", color_model, "--images", labelled, *options)
+    assert (result.code, "0 of 10" in result.out, "passed" in result.out) == (1, True, False)
+
+
+@pytest.mark.parametrize("options", ON_THE_CPU)
+def test_the_cpu_is_not_compared_with_itself(cli, color_model, colors, only_cpu, options):
+    result = cli("verify", color_model, "--images", colors, *options)
+    assert (result.code, result.out, "nothing to compare" in result.err) == (2, "", True)
+
+
+def test_agreement_on_wrong_answers_is_no_pass(cli, color_model, labelled, other_device):
+    swap(labelled)
+    result = cli("verify", color_model, "--images", labelled)
+    assert (result.code, "no better than chance" in result.out) == (1, True)
+
+
+def test_a_device_that_falls_back_midway_fails(cli, color_model, colors, other_device, monkeypatch):
+    healths = iter(["ok", "ok", "fallback", "ok"])
+    monkeypatch.setattr(Predictor, "health", property(lambda _: next(healths)))
+    result = cli("verify", color_model, "--images", colors)
+    assert (result.code, "stood in for the device on 1 image" in result.out) == (1, True)
+
+
+def test_the_reference_is_never_the_device_under_test(cli, color_model, colors, other_device):
     device, reference, *_ = cli("verify", color_model, "--images", colors).out.splitlines()
     assert (device.split(), reference.split()) == (
         ["device", "CPU", "(tuned)"],

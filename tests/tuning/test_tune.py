@@ -298,3 +298,16 @@ def test_a_tuned_model_keeps_its_box(tune, model, color_model, faster, cascade):
     picture.paste("red", (0, 0, 8, 8))
     assert labels_given(tuned.path, [picture]) == ["red"]
     assert labels_given(tuned.path, [picture], card={"box": [0, 0, 1, 1]}) == ["blue"]
+
+
+@pytest.mark.parametrize("split", ["", "val"])
+def test_wrong_labels_give_no_credit_and_are_named(tune, model, faster, images, tmp_path, split):
+    faster(int8)
+    folder = tmp_path / "rotated"
+    for color, name in zip(COLORS, [*COLORS[1:], "purple"], strict=True):
+        shutil.copytree(images / color, folder / split / name)
+    tuned = tune(model, images=folder)
+    assert tuned.labelled == 0
+    purple, chance = map(str, tuned.unmatched)
+    assert "purple: its name is none" in purple
+    assert "no better than chance" in chance
