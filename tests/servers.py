@@ -41,13 +41,14 @@ def is_listening(port):
 class MediaMtx:
     """An RTSP server. With a `login` of user and password, readers must give it.
 
-    With `tls`, a certificate and its key, it also listens at `secure_url`.
+    With `tls`, a certificate and its key, it also listens at `secure_url`. `settings` are its own.
     """
 
-    def __init__(self, login=None, tls=None):
+    def __init__(self, login=None, tls=None, **settings):
         require(shutil.which("mediamtx"), "mediamtx")
         self.port, self._secure_port = free_port(), free_port()
         self._login, self._tls = login, tls
+        self._settings = settings
         self._process = None
 
     def url(self, path="camera"):
@@ -81,7 +82,9 @@ class MediaMtx:
                 "rtspServerKey": str(self._tls[1]),
             }
         self._folder = tempfile.TemporaryDirectory()
-        (config := Path(self._folder.name, "mediamtx.yml")).write_text(json.dumps(settings))
+        (config := Path(self._folder.name, "mediamtx.yml")).write_text(
+            json.dumps(settings | self._settings)
+        )
         self._process = subprocess.Popen(
             ["mediamtx", config], cwd=self._folder.name, stdout=subprocess.DEVNULL
         )
@@ -147,7 +150,8 @@ def write_video(
 class Publisher:
     """Plays a video to an RTSP server in a loop, and connects again when the server restarts."""
 
-    def __init__(self, url, video):
+    def __init__(self, url, video, transport="tcp"):
+        self._transport = transport
         self.url, self.video = url, video
         self.stalled = False
         self.position = 0.0  # seconds into the video, which plays on while it is stalled
@@ -174,7 +178,7 @@ class Publisher:
     def _publish(self):
         with (
             av.open(str(self.video)) as file,
-            av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as server,
+            av.open(self.url, "w", "rtsp", {"rtsp_transport": self._transport}) as server,
         ):
             source = file.streams.video[0]
             stream = server.add_stream_from_template(source)

@@ -18,6 +18,7 @@ from edgeinfer.errors import ConfigError
 def init(
     *sources: Annotated[str, Parameter(name="SOURCE")],
     folder: Annotated[Path, Parameter(alias="-o")] = Path(),
+    fingerprint: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
 ) -> int:
     """Write a config and a systemd unit, and probe any cameras that are to be in the config.
 
@@ -28,8 +29,10 @@ def init(
         are added on the page.
     folder
         Where to write. No file is overwritten.
+    fingerprint
+        The SHA-256 of a certificate to trust: one for each https:// or rtsps:// camera, in order.
     """
-    probes = probe_all(list(sources))
+    probes = probe_all(list(sources), fingerprint)
     config = folder.absolute() / "edgeinfer.toml"
     unit = folder / "edgeinfer.service"
     secrets = {folder / probe.secret: probe.source for probe in probes if probe.secret}

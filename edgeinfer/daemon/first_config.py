@@ -1,6 +1,7 @@
 """What `init` finds out about cameras, and the first config that it writes for them."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import exists
 from pathlib import Path
@@ -12,6 +13,7 @@ from edgeinfer.daemon.config.schema import CONFIG_VERSION
 from edgeinfer.daemon.probe import first_frame, is_large
 from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.network.address import Address
+from edgeinfer.network.tls import parse_fingerprint
 from edgeinfer.pipeline.build import live_frames
 from edgeinfer.pipeline.spec import SourceSpec
 from edgeinfer.vision.orientation import Size
@@ -21,6 +23,7 @@ from edgeinfer.vision.orientation import Size
 class Probe:
     name: str
     source: str
+    fingerprint: str | None = None
     size: Size | None = None
     problem: str = ""
 
@@ -39,10 +42,23 @@ class Probe:
         return f"{self.name}.secret" if address.login or address.shown != address.url else None
 
 
-def probe_all(sources: list[str]) -> list[Probe]:
-    """Waits for one picture from each, all at once."""
+def probe_all(sources: list[str], fingerprints: Sequence[str] = ()) -> list[Probe]:
+    """Waits for one picture from each, all at once. `fingerprints` are for those that use TLS."""
     probes = [Probe(f"camera{number}", source) for number, source in enumerate(sources, 1)]
-    streams = [live_frames(probe.source, SourceSpec(), name=probe.name) for probe in probes]
+    if fingerprints:
+        secure = [
+            one for one in probes if "://" in one.source and Address.parse(one.source).is_secure
+        ]
+        if len(secure) != len(fingerprints):
+            raise ei.ConfigError(
+                "give one --fingerprint for each https:// or rtsps:// camera, in their order"
+            )
+        for probe, fingerprint in zip(secure, fingerprints, strict=True):
+            probe.fingerprint = parse_fingerprint(fingerprint)
+    streams = [
+        live_frames(probe.source, SourceSpec(fingerprint=probe.fingerprint), name=probe.name)
+        for probe in probes
+    ]
 
     async def look(probe: Probe, frames: ei.Stream[ei.Frame]) -> None:
         try:
@@ -82,10 +98,11 @@ def _camera_text(probe: Probe) -> str:
     value = (
         f'{{ file = "{probe.secret}" }}' if probe.secret else json.dumps(source, ensure_ascii=False)
     )
+    trust = f'fingerprint = "{probe.fingerprint}"\n' if probe.fingerprint else ""
     return f"""
 [cameras.{probe.name}]
 source = {value}
-fps = 2
+{trust}fps = 2
 gate = true  # classify only when the picture changes
 # regions.door.box = [0.1, 0.2, 0.4, 0.9]  # left, top, right, bottom; the page can draw it
 """

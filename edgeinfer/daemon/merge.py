@@ -18,6 +18,7 @@ def camera_config(camera: CameraSettings) -> CameraConfig:
         source=camera.url,
         username=camera.username,
         password=camera.password,
+        fingerprint=camera.fingerprint,
         fps=camera.fps,
         gate=True,
     )

@@ -7,6 +7,7 @@ from edgeinfer.daemon.models import ServedModel
 from edgeinfer.daemon.runner import CameraRunner
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.state import Alert
+from edgeinfer.sources.running_decoders import decoder_of
 
 
 def status_of(site: Site) -> dict[str, Any]:
@@ -45,6 +46,7 @@ def _camera(camera: CameraRunner) -> dict[str, Any]:
         "state": camera.state,
         "cause": camera.status.cause if camera.status else None,
         "error": camera.error,
+        "decoder": decoder_of(camera.name),
         "fps": plan.config.fps,
         "model": plan.model_of(None).name,
         "label": camera.label_of(None),

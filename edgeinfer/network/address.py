@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 from edgeinfer.errors import ConfigError
+from edgeinfer.network.tls import trusting
 from edgeinfer.network.url_keys import has_token
 
 LONGEST_URL = 8192
-CAMERA_PROTOCOLS = ("rtsp", "http")
+CAMERA_PROTOCOLS = ("rtsp", "http", "tcp")
 _PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443, "mqtt": 1883, "mqtts": 8883}
 # Cameras take these in the query, and some in the path: /user=a_password=b_channel=1
 _SECRET = re.compile(
@@ -53,7 +54,9 @@ class Address:
         scheme, _, rest = str(url).strip().partition("://")
         starts = []
         for protocol in protocols:
-            starts += [f"{protocol}://", f"{protocol}s://"]
+            starts.append(f"{protocol}://")
+            if f"{protocol}s" in _PORTS:
+                starts.append(f"{protocol}s://")
         if f"{scheme.lower()}://" not in starts:
             raise ConfigError(f"the URL must start with {', '.join(starts[:-1])} or {starts[-1]}")
         if len(url) > LONGEST_URL:
@@ -87,9 +90,20 @@ class Address:
         username = username or unquote(own_name, errors="strict")
         password = password or unquote(own_password, errors="strict")
         f"{username}{password}".encode()  # an argument that is not UTF-8 cannot be sent
-        port = parts.port or _PORTS[scheme]
+        port = parts.port or _PORTS.get(scheme)
+        if port is None:
+            raise ValueError
         has_login = bool(username or password)
         return cls(scheme, host, port, url, (username, password) if has_login else None)
+
+    @property
+    def is_secure(self) -> bool:
+        return self.scheme.endswith("s")
+
+    @property
+    def secret_parameters(self) -> list[str]:
+        """The parts of the path and the query that hold a login, such as `password=...`."""
+        return [match[0] for match in _SECRET.finditer(self.target)]
 
     @property
     def shown(self) -> str:
@@ -121,14 +135,11 @@ class Address:
 
     def tls(self, ca: str | os.PathLike[str] | None) -> ssl.SSLContext | None:
         """For a secure scheme, a context that trusts `ca`, or else the system's authorities."""
-        if not self.scheme.endswith("s"):
+        if not self.is_secure:
             if ca is not None:
                 raise ConfigError(f"ca needs a URL that starts with {self.scheme}s://")
             return None
-        try:
-            return ssl.create_default_context(cafile=ca)
-        except OSError as error:
-            raise ConfigError(f"{ca}: not a usable CA certificate: {error.strerror}") from None
+        return trusting(ca)
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

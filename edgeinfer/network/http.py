@@ -3,7 +3,6 @@
 import logging
 import ssl
 import threading
-from collections.abc import Generator
 from contextvars import ContextVar
 from http.client import HTTPException
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -15,14 +14,7 @@ from edgeinfer.network.sockets import LONGEST_CALL
 from edgeinfer.network.transport import Transport
 
 # What a request, or the reading of its answer, may raise. Their texts may quote the URL.
-FAULTS = (
-    OSError,
-    HTTPException,
-    httpx2.HTTPError,
-    httpx2.InvalidURL,
-    ValueError,
-    NotImplementedError,  # for a kind of Digest that httpx lacks
-)
+FAULTS = (OSError, HTTPException, httpx2.HTTPError, httpx2.InvalidURL, ValueError)
 
 # httpx logs each request's URL, which may hold a secret. The application's own requests still show.
 _is_own_request = ContextVar("is_own_request", default=False)
@@ -57,24 +49,3 @@ class Client(httpx2.Client):
             return super().send(request, **options)
         finally:
             _is_own_request.reset(token)
-
-
-class BasicOrDigestAuth(httpx2.Auth):
-    """Logs in as the server asks, and only once a request: cameras lock an account after a few."""
-
-    def __init__(self, username: str, password: str) -> None:
-        self._username = username
-        self._password = password
-
-    def auth_flow(
-        self, request: httpx2.Request
-    ) -> Generator[httpx2.Request, httpx2.Response, None]:
-        digest = httpx2.DigestAuth(self._username, self._password).auth_flow(request)
-        response = yield next(digest)  # as yet without the login
-        if response.status_code != 401:
-            return
-        challenges = [one.lower() for one in response.headers.get_list("WWW-Authenticate")]
-        if any(challenge.startswith("digest ") for challenge in challenges):
-            yield digest.send(response)
-        elif any("basic" in challenge for challenge in challenges):
-            yield from httpx2.BasicAuth(self._username, self._password).auth_flow(request)

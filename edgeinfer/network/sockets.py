@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from edgeinfer.network.tls import PinnedContext, fingerprint_of
+
 T = TypeVar("T")
 
 LONGEST_CALL = 1.5  # seconds for a call that cannot be interrupted: a stop waits two
@@ -51,9 +53,38 @@ class StoppableSocket(io.RawIOBase):
                     self._socket, server_hostname=host, do_handshake_on_connect=False
                 )
                 self._repeat(self._socket.do_handshake)
+            if isinstance(tls, PinnedContext):
+                tls.check(self.fingerprint)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the certificate at the other end."""
+        assert isinstance(self._socket, ssl.SSLSocket)
+        return fingerprint_of(self._socket.getpeercert(binary_form=True) or b"")
+
+    @property
+    def peer(self) -> str:
+        """The IP address of the other end."""
+        return str(self._socket.getpeername()[0])
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def read_arrived(self, most: int) -> bytes:
+        """What can be read without a wait, which may be nothing. Raises once it is closed."""
+        self._socket.setblocking(False)
+        try:
+            data = self._socket.recv(most)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return b""
+        finally:
+            self._socket.settimeout(POLL_SECONDS)
+        if not data:
+            raise ConnectionAbortedError
+        return data
 
     def sendall(self, data: bytes) -> None:
         unsent = memoryview(data)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import httpx2
 
 from edgeinfer.network.sockets import SilenceError, StoppableSocket
+from edgeinfer.network.tls import trusting
 
 _PORTS = {"http": 80, "https": 443}
 _CHUNK_BYTES = 64 << 10
@@ -151,4 +152,4 @@ def _server_of(url: httpx2.URL) -> _Server:
     return _Server(url.raw_host.decode(), url.port or _PORTS[url.scheme], url.scheme == "https")
 
 
-_default_tls = cache(ssl.create_default_context)
+_default_tls = cache(partial(trusting, None))

@@ -38,6 +38,7 @@ def live_frames(
         fps=spec.fps,
         username=spec.username,
         password=spec.password,
+        fingerprint=spec.fingerprint,
         hwaccel=spec.hwaccel,
         timeout=spec.timeout,
         options=spec.options,

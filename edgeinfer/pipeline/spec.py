@@ -97,8 +97,10 @@ class SourceSpec:
     """The camera's login, if it is not in the URL."""
     password: Text | None = None
     """The password for that login."""
+    fingerprint: str | None = None
+    """The SHA-256 of the certificate to trust, for an https:// or rtsps:// camera."""
     hwaccel: str | None = None
-    """A hardware decoder, such as cuda or videotoolbox."""
+    """A hardware decoder, such as cuda, qsv, drm or videotoolbox."""
     timeout: Positive = 5.0
     """The seconds without a picture after which a camera is offline."""
     options: dict[str, str] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from edgeinfer.sources.custom import Images, custom_shots
 from edgeinfer.sources.extras import require
 from edgeinfer.sources.live import Connect, live_stream
 from edgeinfer.sources.pace import check_rate
+from edgeinfer.sources.trust import TLS_OPTIONS, camera_tls
 from edgeinfer.store import Memory
 from edgeinfer.stream import Stream
 from edgeinfer.vision import Frame
@@ -24,6 +25,7 @@ def camera(
     name: str | None = None,
     username: str | None = None,
     password: str | None = None,
+    fingerprint: str | None = None,
     hwaccel: str | None = None,
     in_flight: int = 2,
     timeout: float = 5.0,
@@ -36,19 +38,21 @@ def camera(
     camera goes offline or comes online.
 
     Args:
-        source: An RTSP, MJPEG or snapshot URL; a device's number or name; a video file, which is
+        source: An RTSP, HTTP or TCP URL; a device's number or name; a video file, which is
             played once at its own pace; an iterable of images; or a function that makes one.
         fps: The most frames to take in a second. By default every frame is taken, and a snapshot
             URL is fetched once a second.
         name: The frames' `source`. By default it is the URL without its secrets.
         username: For Basic or Digest authentication, in place of the one in the URL.
         password: Likewise. It is plain text, not percent-encoded.
+        fingerprint: The SHA-256 of the one certificate to trust, for `https://` and `rtsps://`.
         hwaccel: A kind of hardware video decoder, such as "cuda". Without that hardware, video is
             decoded in software.
         in_flight: The most frames that later steps may hold at once.
         timeout: The seconds without a picture after which the camera is offline. In a video file,
             a gap is cut to this length.
         options: FFmpeg's options for RTSP or a device, such as `{"video_size": "1280x720"}`.
+            An HTTP camera takes only `ca_file` and `tls_verify`.
         memory: A file in which `changes` keeps its labels from one run to the next.
     """
     check_rate(fps)
@@ -57,27 +61,28 @@ def camera(
     location = _locate(source, username, password)
     interval = 1 / fps if fps else 0.0
     connect: Connect
-    if isinstance(location, Address) and location.scheme.startswith("http"):
-        from edgeinfer.sources.http_camera import SNAPSHOT_FPS, web_shots
+    options = options or {}
+    _check_options(location, options)
+    if isinstance(location, Address):
+        connect = _network_camera(location, fingerprint, options, fps, timeout, hwaccel)
+        if location.scheme.startswith("http"):
+            from edgeinfer.sources.http_camera import SNAPSHOT_FPS
 
-        connect = partial(web_shots, location, fps, timeout)
-        interval = 1 / (fps or SNAPSHOT_FPS)
+            interval = 1 / (fps or SNAPSHOT_FPS)
+    elif fingerprint is not None:
+        raise ConfigError("a fingerprint needs a URL that starts with https:// or rtsps://")
     elif isinstance(location, Path):
         _require_decoder(hwaccel)
         from edgeinfer.sources.playback import played_shots
 
         connect = partial(played_shots, str(location), fps, hwaccel, interval + timeout)
         memory = None  # its start does not follow on its end
-    elif isinstance(location, Address | int | str):
+    elif isinstance(location, int | str):
         _require_decoder(hwaccel)
         from edgeinfer.sources.device import device_packets
         from edgeinfer.sources.ffmpeg import video_shots
-        from edgeinfer.sources.rtsp import rtsp_packets
 
-        if isinstance(location, Address):
-            read = partial(rtsp_packets, location, timeout, options or {})
-        else:
-            read = partial(device_packets, location, options or {})
+        read = partial(device_packets, location, options)
         connect = partial(video_shots, read, fps, timeout, hwaccel)
     else:
         connect = partial(custom_shots, location, fps, timeout)
@@ -90,6 +95,46 @@ def camera(
         in_flight=in_flight,
         memory=memory,
     )
+
+
+def _network_camera(
+    address: Address,
+    fingerprint: str | None,
+    options: Mapping[str, str],
+    fps: float | None,
+    timeout: float,
+    hwaccel: str | None,
+) -> Connect:
+    tls = camera_tls(address, fingerprint, options)
+    if address.scheme.startswith("http"):
+        from edgeinfer.sources.http_camera import web_shots
+
+        if hwaccel:
+            _require_decoder(hwaccel)
+        return partial(web_shots, address, fps, timeout, tls=tls, hwaccel=hwaccel)
+    _require_decoder(hwaccel)
+    if address.scheme == "tcp":
+        from edgeinfer.sources.byte_stream import tcp_shots
+
+        if address.login or address.target != "/":
+            raise ConfigError("a tcp:// camera has only a host and a port: no login, path or query")
+        return partial(tcp_shots, address, fps, timeout, hwaccel)
+    from edgeinfer.sources.rtsp import rtsp_shots
+
+    return partial(rtsp_shots, address, tls, options, fps, timeout, hwaccel)
+
+
+def _check_options(location: object, options: Mapping[str, str]) -> None:
+    """Refuse those that nothing would read."""
+    scheme = location.scheme if isinstance(location, Address) else ""
+    if scheme.startswith("rtsp") or isinstance(location, int | str):
+        return
+    for name in options:
+        if not (scheme.startswith("http") and name in TLS_OPTIONS):
+            raise ConfigError(
+                f"the option {name!r} would have no effect: options are for RTSP and devices, "
+                f"and an HTTP camera takes only {' and '.join(TLS_OPTIONS)}"
+            )
 
 
 def _require_decoder(hwaccel: str | None) -> None:

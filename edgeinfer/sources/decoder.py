@@ -7,6 +7,7 @@ from av import FFmpegError, VideoFrame
 from av.video.codeccontext import VideoCodecContext
 
 from edgeinfer import log
+from edgeinfer.sources.hwaccel import is_pipelined
 from edgeinfer.sources.live import Shot
 from edgeinfer.sources.pace import Pace
 from edgeinfer.sources.timeline import Packet
@@ -36,7 +37,8 @@ class LiveDecoder:
         self._display = display
         self._name = name
         self._pace = Pace(fps)
-        self._slack = self._pace.interval / 2  # by which a key frame may be early or late
+        # By which a key frame may be early or late. Without any, each packet is decoded in turn.
+        self._slack = 0.0 if is_pipelined(codec) else self._pace.interval / 2
         # Each packet of MJPEG is a JPEG file, but that does not say how the video is shown.
         self._passes_jpegs = codec.name == "mjpeg" and display.current(codec) == AS_STORED
         self._last_key = -math.inf  # when it arrived

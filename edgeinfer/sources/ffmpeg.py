@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable, Generator
-from contextlib import closing
-from functools import partial
-from typing import Any, TypeAlias
+from contextlib import AbstractContextManager, ExitStack, closing
+from typing import TypeAlias
 
 import av
 from av.container import InputContainer
-from av.video.codeccontext import VideoCodecContext
 
 from edgeinfer.sources.decoder import LiveDecoder
-from edgeinfer.sources.hwaccel import open_with_hwaccel
+from edgeinfer.sources.hwaccel import live_codec
 from edgeinfer.sources.live import OfflineError, Shots
 from edgeinfer.sources.reader import read_ahead
+from edgeinfer.sources.running_decoders import running
 from edgeinfer.sources.timeline import Packet
 from edgeinfer.sources.video import video_stream
 from edgeinfer.sources.video_display import DisplayReader
@@ -31,11 +30,13 @@ STATUSES: dict[type, int] = {
 _KEY_FRAME_TIMEOUTS = 6  # for this many time-outs, packets may come and give no picture
 
 
-def live_packets(connect: Callable[[], InputContainer]) -> Packets:
+def live_packets(connect: Callable[[], AbstractContextManager[InputContainer]]) -> Packets:
     """The video packets of the container that `connect` opens. It ends in `OfflineError`."""
     try:
         with connect() as container:
             stream = video_stream(container)
+            if stream.codec_context is None:
+                raise OfflineError("the video's codec is not supported")
             yield None  # connecting may have used up the time that a stop allows
             while True:
                 try:
@@ -60,17 +61,19 @@ def video_shots(
 ) -> Shots:
     """Decode `fps` pictures a second from the packets of `read()`, for the camera called `name`."""
 
-    def read_with_decoder() -> Generator[tuple[LiveDecoder, Packet] | None, None, None]:
+    def read_with_decoder() -> Generator[tuple[LiveDecoder | None, Packet] | None, None, None]:
         """The decoder is made here, since only the reading thread may touch the container."""
         decoder = None
-        with av.logging.Capture() as lines, closing(read()) as packets:  # they may quote the URL
+        # FFmpeg's lines are captured, since they may quote the URL.
+        with av.logging.Capture() as lines, closing(read()) as packets, ExitStack() as stack:
             for packet in packets:
                 lines.clear()
                 if packet is None:
                     yield None
                 elif packet.size:
-                    if decoder is None:
-                        codec = _codec_for(packet.stream, name, hwaccel)
+                    if decoder is None and (packet.is_keyframe or not hwaccel):
+                        codec, decoder_name = live_codec(packet, hwaccel, name)
+                        stack.enter_context(running(name, decoder_name))
                         decoder = LiveDecoder(codec, DisplayReader(packet.stream), name, fps)
                     yield decoder, packet
 
@@ -82,32 +85,9 @@ def video_shots(
             if arrival is None:
                 raise OfflineError.silent(timeout)
             (decoder, packet), arrived = arrival
-            for shot in decoder.feed(packet, arrived, time.monotonic()):
+            for shot in decoder.feed(packet, arrived, time.monotonic()) if decoder else ():
                 last_shot = arrived
                 yield shot
             if arrived - last_shot > longest_wait:
                 cause = f"no picture could be decoded for {longest_wait:g} s"
                 raise OfflineError(cause, may_be_a_blink=False)
-
-
-def _codec_for(stream: Any, name: str, hwaccel: str | None) -> VideoCodecContext:
-    """A decoder for `stream` that is apart from its container."""
-    probed = stream.codec_context
-    if probed is None:
-        raise OfflineError("the video's codec is not supported")
-    create: Any = partial(av.CodecContext.create, probed.name, "r")
-    codec: VideoCodecContext = open_with_hwaccel(create, hwaccel, name)
-    codec.extradata = probed.extradata
-    codec.thread_count = 1  # more threads hold frames back
-    if probed.format:
-        codec.width = probed.width
-        codec.height = probed.height
-        codec.format = probed.format
-    # A container may be the only one to say these. What the stream says replaces them.
-    codec.colorspace = probed.colorspace
-    codec.color_range = probed.color_range
-    codec.color_trc = probed.color_trc
-    codec.color_primaries = probed.color_primaries
-    if probed.sample_aspect_ratio:
-        codec.sample_aspect_ratio = probed.sample_aspect_ratio
-    return codec

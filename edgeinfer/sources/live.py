@@ -34,12 +34,22 @@ class OfflineError(Exception):
     """The camera cannot be reached for now.
 
     `cause` is shown to users, so it must hold no secret. Unless `may_be_a_blink`, the camera is
-    reported offline at once, and not only if it stays away.
+    reported offline at once, and not only if it stays away. With `needs_the_user`, that is so
+    even if it was offline for another cause.
     """
+
+    needs_the_user = False
 
     def __init__(self, cause: str, *, may_be_a_blink: bool = True) -> None:
         super().__init__(cause)
         self.may_be_a_blink = may_be_a_blink
+
+    @classmethod
+    def for_the_user(cls, cause: str) -> Self:
+        """For what no retry mends, such as a wrong password."""
+        error = cls(cause, may_be_a_blink=False)
+        error.needs_the_user = True
+        return error
 
     @classmethod
     def silent(cls, seconds: float) -> Self:
@@ -54,8 +64,8 @@ class OfflineError(Exception):
     @classmethod
     def refused(cls, status: int) -> Self:
         """For a status of HTTP or RTSP, which share their numbers."""
-        cause = _REFUSALS.get(status, "the camera refused the request")
-        return cls(f"{cause} ({status})", may_be_a_blink=status not in (401, 403))
+        cause = f"{_REFUSALS.get(status, 'the camera refused the request')} ({status})"
+        return cls.for_the_user(cause) if status in (401, 403) else cls(cause)
 
     @classmethod
     def of(cls, error: Exception) -> Self:
@@ -154,6 +164,7 @@ def follow(
             return
         except OfflineError as error:
             cause = str(error)
+            needs_the_user = error.needs_the_user
             if not error.may_be_a_blink:
                 blink_ends = -math.inf
         if stop.is_set():
@@ -164,7 +175,7 @@ def follow(
             log.debug("source blinked", source=name, cause=cause)
             stop.wait(FIRST_RETRY)
         else:
-            yield from status.offline(cause)
+            yield from status.offline(cause, needs_the_user=needs_the_user)
             stop.wait(backoff.next_pause())
 
 

@@ -7,9 +7,10 @@ from edgeinfer.sources.live import OfflineError
 
 MAX_PICTURE_BYTES = 64 << 20
 _MAX_HEAD_BYTES = 64 << 10
+_MAX_SKIPPED_BYTES = 4 << 20  # an ESP32-CAM sends a whole picture before its first boundary
 # The boundary is taken from the body, since cameras often declare another.
 _PART_HEAD = re.compile(
-    rb"(?:^|\n)(?P<boundary>--[^\r\n]+)\r?\n(?P<headers>(?:[^\r\n]+\r?\n)*)\r?\n"
+    rb"(?:^|\n)(?P<boundary>--[\t -~]+)\r?\n(?P<headers>(?:[^\r\n]+\r?\n)*)\r?\n"
 )
 _LENGTH = re.compile(rb"^content-length:\s*(\d{1,18})", re.IGNORECASE | re.MULTILINE)
 
@@ -37,14 +38,20 @@ class MultipartReader:
         return self._read_until(head["boundary"])
 
     def _read_head(self) -> re.Match[bytes]:
+        skipped = 0
         while True:
             head = _PART_HEAD.search(self._unread)
             if head:
                 self._unread = self._unread[head.end() :]
                 return head
-            if len(self._unread) > _MAX_HEAD_BYTES:
+            skipped += max(0, len(self._unread) - _MAX_HEAD_BYTES)
+            self._unread = self._unread[-_MAX_HEAD_BYTES:]
+            data = self._body.read1(max(512, len(self._unread)))
+            if skipped > _MAX_SKIPPED_BYTES or (skipped and not data):
                 raise OfflineError("the stream is not MJPEG")
-            self._unread += self._read_some(512)
+            if not data:
+                raise OfflineError.closed()
+            self._unread += data
 
     def _read_exactly(self, size: int) -> memoryview:
         check_picture_size(size)

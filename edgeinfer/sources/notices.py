@@ -24,6 +24,7 @@ class StatusReporter:
         self._name = name
         self._is_online: bool | None = None
         self._cause: str | None = None
+        self._told_cause: str | None = None
         self._outages = ThrottledLog("source offline", source=name)
         self._is_outage_logged = False
 
@@ -40,13 +41,14 @@ class StatusReporter:
         self._is_outage_logged = False
         yield Status(self._name, True)
 
-    def offline(self, cause: str) -> Iterator[Status]:
-        """The source has failed, perhaps once more."""
+    def offline(self, cause: str, *, needs_the_user: bool = False) -> Iterator[Status]:
+        """The source has failed, perhaps once more. A new cause is told if it `needs_the_user`."""
         if cause == self._cause:
             self._is_outage_logged |= self._outages.note(cause=cause)
         else:
             self._is_outage_logged |= self._outages.note_change(cause=cause)
         self._cause = cause
-        if self._is_online is not False:
+        if self._is_online is not False or (needs_the_user and cause != self._told_cause):
+            self._told_cause = cause
             self._is_online = False
             yield Status(self._name, False, cause)

@@ -1,22 +1,35 @@
-"""The packets of an RTSP camera."""
+"""The pictures of an RTSP camera."""
 
 import atexit
+import errno
+import itertools
 import ssl
 import threading
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from http.client import HTTPException
 
 import av
 from av.container import InputContainer
 
 from edgeinfer.network.address import Address
+from edgeinfer.network.login import parse_challenges
+from edgeinfer.network.rtsp import take_message
 from edgeinfer.network.sockets import LONGEST_CALL, SilenceError, StoppableSocket
-from edgeinfer.sources.ffmpeg import STATUSES, Packets, live_packets
-from edgeinfer.sources.live import OfflineError
+from edgeinfer.network.tls import PinnedContext, trusting
+from edgeinfer.sources.ffmpeg import STATUSES, live_packets, video_shots
+from edgeinfer.sources.live import OfflineError, Shots
+from edgeinfer.sources.logins import REFUSALS, CameraLogin, Reply
+from edgeinfer.sources.rtsp_relay import relayed
+from edgeinfer.sources.trust import naming_the_certificate
 from edgeinfer.stream import stopping
 
 _READ_SECONDS = 1.0  # after which a read is broken off and tried again
+# What FFmpeg makes of the ways in which cameras refuse to send over TCP, besides status 461.
+_NO_TCP = (av.InvalidDataError, av.HTTPBadRequestError, av.HTTPOtherClientError, av.HTTPServerError)
 
 # Each thread that reads a camera, with the seconds that its longest call into FFmpeg may take.
 _readers = weakref.WeakKeyDictionary[threading.Thread, float]()
@@ -29,28 +42,74 @@ def _join_readers() -> None:
         thread.join(longest_call)
 
 
-def rtsp_packets(address: Address, timeout: float, options: Mapping[str, str]) -> Packets:
+def rtsp_shots(
+    address: Address,
+    tls: ssl.SSLContext | None,
+    options: Mapping[str, str],
+    fps: float | None,
+    timeout: float,
+    hwaccel: str | None,
+    name: str,
+) -> Shots:
     """Connect to the camera at `address`. `options` are FFmpeg's, and overrule the defaults."""
-    settings = {**_defaults(address, timeout), **options}
+    if address.is_secure and tls is None:
+        tls = trusting(None)
+    login = CameraLogin(address)
+    try:
+        with naming_the_certificate(address.host, address.port, timeout):
+            challenges = _probe_rtsp(address, timeout, tls, login)
+    except (OSError, HTTPException, ValueError) as error:
+        raise OfflineError.of(error) from None
+    is_pinned = isinstance(tls, PinnedContext) and tls.fingerprint is not None
+    needs_relay = is_pinned or not all(map(_ffmpeg_can_answer, challenges))
 
-    def connect() -> InputContainer:
+    @contextmanager
+    def open_once(settings: dict[str, str], wait: float) -> Iterator[InputContainer]:
+        with ExitStack() as stack:
+            url = address.with_login()
+            if needs_relay:
+                camera = StoppableSocket(address.host, address.port, timeout, stopping(), tls)
+                stack.enter_context(camera)
+                url = stack.enter_context(relayed(address, camera, timeout))
+            with av.open(url, "r", "rtsp", settings, timeout=(wait, _READ_SECONDS)) as container:
+                yield container
+
+    @contextmanager
+    def connect() -> Iterator[InputContainer]:
         _readers[threading.current_thread()] = 2 * timeout + _READ_SECONDS  # opening waits twice
-        _probe_rtsp(address, timeout, _tls_of(address, settings))
+        settings = {**_defaults(address, timeout), **options}
+        may_use_udp = not address.is_secure and "rtsp_transport" not in options
         # FFmpeg cannot be interrupted, so only a camera that needs a long wait is given one.
-        waits = [LONGEST_CALL, timeout] if timeout > LONGEST_CALL else [timeout]
-        for wait in waits:
-            deadline = time.monotonic() + wait
-            try:
-                url = address.with_login()
-                return av.open(url, "r", "rtsp", settings, timeout=(wait, _READ_SECONDS))
-            except av.FFmpegError as error:  # a time-out comes as one of several errors
-                if type(error) in STATUSES or time.monotonic() < deadline:
-                    raise
-            if stopping().is_set():
-                break
-        raise SilenceError(timeout)
+        wait = min(LONGEST_CALL, timeout)
+        with ExitStack() as stack:
+            while True:
+                deadline = time.monotonic() + wait
+                try:
+                    container = stack.enter_context(open_once(settings, wait))
+                    break
+                except av.FFmpegError as error:
+                    status = STATUSES.get(type(error))
+                    if status in REFUSALS:
+                        raise login.refused(status) from None
+                    if status is None and time.monotonic() >= deadline:  # it has no one type
+                        if wait == timeout:
+                            raise SilenceError(timeout) from None
+                        wait = timeout
+                    elif may_use_udp and _refuses_tcp(error):
+                        settings["rtsp_transport"] = "udp"
+                        may_use_udp = False
+                    else:
+                        raise
+                if stopping().is_set():
+                    raise SilenceError(timeout)
+            login.accepted()
+            yield container
 
-    return live_packets(connect)
+    yield from video_shots(partial(live_packets, connect), fps, timeout, hwaccel, name)
+
+
+def _refuses_tcp(error: av.FFmpegError) -> bool:
+    return isinstance(error, _NO_TCP) or error.errno == errno.EPROTONOSUPPORT
 
 
 def _defaults(address: Address, timeout: float) -> dict[str, str]:
@@ -62,7 +121,7 @@ def _defaults(address: Address, timeout: float) -> dict[str, str]:
         "probesize": "32",
         "fpsprobesize": "0",
     }
-    if address.scheme == "rtsps":
+    if address.is_secure:
         settings["protocol_whitelist"] = "tcp,tls"
         # FFmpeg checks no certificate unless told to, and does not read SSL_CERT_FILE.
         settings["tls_verify"] = "1"
@@ -72,21 +131,59 @@ def _defaults(address: Address, timeout: float) -> dict[str, str]:
     return settings
 
 
-def _tls_of(address: Address, settings: Mapping[str, str]) -> ssl.SSLContext | None:
-    """A context that trusts what FFmpeg will, and unlike it says why a certificate is refused."""
-    if address.scheme != "rtsps":
-        return None
-    tls = address.tls(settings.get("ca_file"))
-    if tls and settings["tls_verify"] in ("0", "false"):
-        tls.check_hostname = False
-        tls.verify_mode = ssl.CERT_NONE
-    return tls
+def _ffmpeg_can_answer(header: str) -> bool:
+    """It reads one challenge to a header, minds the case of its words, and hashes only with MD5."""
+    challenges = parse_challenges([header])
+    if len(challenges) != 1:
+        return False
+    [(_, fields)] = challenges
+    return (
+        all(f"{name}=" in header for name in fields)
+        and fields.get("algorithm", "MD5") == "MD5"
+        and fields.get("qop", "auth") == "auth"
+    )
 
 
-def _probe_rtsp(address: Address, timeout: float, tls: ssl.SSLContext | None) -> None:
-    """Wait until the camera answers at all, in a way that a stop can end."""
-    with StoppableSocket(address.host, address.port, timeout, stopping(), tls) as socket:
-        socket.sendall(f"OPTIONS {address.url} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode())
-        answer = socket.read(4096) or b""
-    if answer.startswith(b"HTTP"):
-        raise OfflineError("this port speaks HTTP, not RTSP")
+def _probe_rtsp(
+    address: Address, timeout: float, tls: ssl.SSLContext | None, login: CameraLogin
+) -> list[str]:
+    """Wait until the camera answers, in a way that a stop can end, and give its challenges.
+
+    A password is tried here first. FFmpeg would not say how often it had sent a wrong one.
+    """
+    method = "DESCRIBE" if address.login or address.secret_parameters else "OPTIONS"
+    numbers = itertools.count(1)
+    challenges: list[str] = []
+    with ExitStack() as stack:
+        socket: StoppableSocket | None = None
+
+        def send(authorization: str | None) -> Reply:
+            nonlocal socket
+            if socket is None:
+                socket = StoppableSocket(address.host, address.port, timeout, stopping(), tls)
+                stack.enter_context(socket)
+            lines = [f"{method} {address.url} RTSP/1.0", f"CSeq: {next(numbers)}"]
+            lines += ["Accept: application/sdp", "User-Agent: edgeinfer"]
+            if authorization:
+                lines.append(f"Authorization: {authorization}")
+            socket.sendall("\r\n".join([*lines, "", ""]).encode("latin-1"))
+            reply = _read_reply(socket)
+            challenges.extend(reply.challenges)
+            return reply
+
+        login.request(method, address.url, send)
+    return challenges
+
+
+def _read_reply(socket: StoppableSocket) -> Reply:
+    data = bytearray()
+    while True:
+        piece = socket.read(4096)
+        if not piece:
+            raise ConnectionResetError(None, str(OfflineError.closed()))
+        data += piece
+        if data.startswith(b"HTTP"):
+            raise OfflineError("this port speaks HTTP, not RTSP")
+        answer = take_message(data)
+        if answer:
+            return Reply(answer.status or 0, answer.challenges)

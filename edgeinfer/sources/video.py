@@ -25,7 +25,7 @@ _OPTIONS = {
     "correct_ts_overflow": "0",
 }
 # A title need not be UTF-8. PyAV 19 allows for that by itself, but needs Python 3.12.
-_LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _END_TOLERANCE = 0.5  # seconds by which a whole video may end before its stated duration
 
 
@@ -86,7 +86,7 @@ def _open(path: str, file: IO[bytes] | None, hwaccel: str | None) -> InputContai
 
     def open_on(hardware: HWAccel | None) -> InputContainer:
         container: InputContainer = av.open(
-            content, "r", container_options=_OPTIONS, hwaccel=hardware, **_LENIENT
+            content, "r", container_options=_OPTIONS, hwaccel=hardware, **LENIENT
         )
         return container
 

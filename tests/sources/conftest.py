@@ -7,7 +7,7 @@ from PIL import Image
 
 import edgeinfer as ei
 from edgeinfer.events import Status
-from edgeinfer.sources import live
+from edgeinfer.sources import live, logins
 from tests.servers import wait_until, write_video
 
 
@@ -57,6 +57,12 @@ def follow(caplog):
     assert "did not stop" not in "".join(r.getMessage() for r in caplog.get_records("call"))
     assert "did not stop" not in caplog.text
     wait_until(lambda: not any(t.name == "edgeinfer reader" for t in threading.enumerate()), 2)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_logins():
+    """A test's server may get the port of an earlier one."""
+    logins._accounts.clear()
 
 
 @pytest.fixture

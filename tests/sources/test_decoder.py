@@ -7,7 +7,7 @@ import pytest
 
 import edgeinfer as ei
 from edgeinfer.sources.decoder import LiveDecoder
-from edgeinfer.sources.ffmpeg import _codec_for
+from edgeinfer.sources.hwaccel import live_codec
 from edgeinfer.sources.video_display import DisplayReader
 
 
@@ -32,7 +32,7 @@ def play(videos, fps, lag=lambda number: 0):
     for video in videos:
         with av.open(str(video)) as file:
             packets += [packet for packet in file.demux() if packet.size]
-            codec = codec or Counting(_codec_for(file.streams.video[0], "cam", None))
+            codec = codec or Counting(live_codec(packets[0], None, "cam")[0])
             display = DisplayReader(file.streams.video[0])
     decoder, shown = LiveDecoder(codec, display, "cam", fps), []
     for number, packet in enumerate(packets):

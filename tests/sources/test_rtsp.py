@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import edgeinfer as ei
-from edgeinfer.sources import device, live, rtsp
+from edgeinfer.sources import device, live, logins, rtsp
 from tests.broker import certificate
 from tests.servers import MediaMtx, Publisher, wait_until
 
@@ -54,7 +54,7 @@ def secure_server(tmp_path, ramp):
 @pytest.mark.parametrize("probes", [True, False], ids=["at the probe", "in FFmpeg"])
 def test_a_strange_certificate_is_refused(secure_server, follow, monkeypatch, probes):
     if not probes:
-        monkeypatch.setattr(rtsp, "_probe_rtsp", lambda *_: None)
+        monkeypatch.setattr(rtsp, "_probe_rtsp", lambda *_: [])
     status = follow(ei.camera(secure_server.secure_url())).status()
     assert not status.online
     assert ("certificate" in status.cause) == probes
@@ -65,7 +65,7 @@ def test_a_trusted_certificate_of_another_host_is_refused(
     secure_server, follow, monkeypatch, tmp_path, probes
 ):
     if not probes:
-        monkeypatch.setattr(rtsp, "_probe_rtsp", lambda *_: None)
+        monkeypatch.setattr(rtsp, "_probe_rtsp", lambda *_: [])
     url = secure_server.secure_url().replace("127.0.0.1", "localhost")
     options = {"ca_file": str(tmp_path / "cert.pem")}
     assert not follow(ei.camera(url, options=options)).status().online
@@ -209,6 +209,7 @@ def test_the_password_reaches_the_camera_and_no_log(follow, caplog, capfd, ffmpe
 
 def test_a_thousand_failed_connects_leave_nothing(monkeypatch):
     monkeypatch.setattr(live, "FIRST_RETRY", 0)
+    monkeypatch.setattr(logins, "PAUSES", [0])
     process, marks = psutil.Process(), []
     with refusing(heard := []) as url, ei.camera(url, username="me", password="x").open():
         for count in (100, 1000):

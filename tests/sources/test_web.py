@@ -309,13 +309,14 @@ def test_a_redirect_to_itself_ends(follow):
 
 
 @pytest.mark.parametrize(
-    "challenge",
-    ['Digest realm="cam"', f"{DIGEST}, algorithm=ROT13", DIGEST.replace("auth", "auth-int")],
+    ("challenge", "named"),
+    [('Digest realm="cam"', "no nonce"), (f"{DIGEST}, algorithm=ROT13", "ROT13"), ("NTLM", "Ntlm")],
 )
-def test_a_digest_that_cannot_be_answered_is_an_outage(follow, challenge):
+def test_a_login_that_cannot_be_given_is_named(follow, challenge, named):
     with serving(lambda _: [head("text/html", 401, f"WWW-Authenticate: {challenge}\r\n")]) as url:
         status = follow(ei.camera(url, username="me", password=PASSWORD)).status()
-    assert "bad answer" in status.cause
+    assert named in status.cause
+    assert "set its authentication to" in status.cause
 
 
 def test_a_refusal_without_an_end_is_not_read():

@@ -4,7 +4,7 @@ from msgspec.structs import asdict, replace
 
 import edgeinfer as ei
 from edgeinfer.daemon.editing.choices import checked_name
-from edgeinfer.daemon.editing.endpoints import Typed, camera_endpoint
+from edgeinfer.daemon.editing.endpoints import Text, Typed, camera_endpoint
 from edgeinfer.daemon.editing.revisions import check_revision
 from edgeinfer.daemon.merge import camera_config
 from edgeinfer.daemon.probe import first_frame
@@ -14,6 +14,8 @@ from edgeinfer.daemon.settings import CameraSettings
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.state import CameraState, Setup
 from edgeinfer.errors import ConfigError, DeviceError
+from edgeinfer.network.address import Address
+from edgeinfer.network.tls import parse_fingerprint
 from edgeinfer.pipeline.build import live_frames
 
 MOST_CAMERAS = 64  # that are added on the page
@@ -22,6 +24,7 @@ SLOWEST_FPS, FASTEST_FPS = 0.01, 60
 
 class TypedCamera(Typed, kw_only=True):
     fps: float | None = None
+    fingerprint: Text | None = None
 
 
 async def add_camera(site: Site, name: str, typed: TypedCamera) -> None:
@@ -91,7 +94,20 @@ def _settings(typed: TypedCamera, stored: CameraSettings | None) -> CameraSettin
     fps = (stored or settings).fps if typed.fps is None else typed.fps
     if not SLOWEST_FPS <= fps <= FASTEST_FPS:
         raise ConfigError(f"the pictures a second must be from {SLOWEST_FPS} to {FASTEST_FPS}")
-    return replace(settings, fps=fps)
+    settings = replace(settings, fps=fps, fingerprint=_fingerprint(typed, settings.url, stored))
+    config = camera_config(settings)
+    live_frames(config.source, config)  # which checks that the settings go together
+    return settings
+
+
+def _fingerprint(typed: TypedCamera, url: str, stored: CameraSettings | None) -> str | None:
+    """A stored one holds only for the scheme, host and port at which it was trusted."""
+    if typed.fingerprint is not None:
+        return parse_fingerprint(typed.fingerprint) if typed.fingerprint else None
+    if not (stored and stored.fingerprint and "://" in url):
+        return None
+    is_same_server = str(Address.parse(url)) == str(Address.parse(stored.url))
+    return stored.fingerprint if is_same_server else None
 
 
 def _stored(site: Site, setup: Setup, camera: str) -> CameraSettings:

@@ -7,10 +7,12 @@ import { el, fill, write } from "../shared/dom.js";
 import { endpointFields, formButton } from "./endpoint.js";
 import { fillAddress, makeHints, refuseBlanks } from "./makes.js";
 
-/** @typedef {ReturnType<import("./endpoint.js").EndpointFields["values"]>} Endpoint */
+/** @typedef {ReturnType<import("./endpoint.js").EndpointFields["values"]>} Address */
+/** @typedef {Address & {fingerprint: string | null}} Endpoint */
 /** @typedef {{width: number, height: number, picture: string, is_large: boolean}} Probe */
 
-const WORDS = { example: "rtsp://…", hint: "An RTSP, MJPEG or snapshot URL." };
+const WORDS = { example: "rtsp://…", hint: "An RTSP, HTTP or TCP address of video or a snapshot." };
+const REFUSED_CERTIFICATE = /Its fingerprint is ((?:[0-9A-F]{2}:){31}[0-9A-F]{2})/;
 
 /**
  * @param {object} parts
@@ -36,7 +38,10 @@ export function cameraForm({ stored, devices, fields, save }) {
 
   /** @type {"untried" | "seen" | "failed"} */
   let outcome = "untried";
-  const canSave = () => outcome === "seen" || !endpoint.isChanged();
+  /** @type {string | null} Of the certificate that was trusted here, for the address as it is. */
+  let fingerprint = null;
+  const isChanged = () => endpoint.isChanged() || fingerprint !== null;
+  const canSave = () => outcome === "seen" || !isChanged();
 
   /**
    * @param {typeof outcome} latest
@@ -48,13 +53,23 @@ export function cameraForm({ stored, devices, fields, save }) {
     const verb = outcome === "failed" ? "Try again" : "Show a picture";
     write(submit, canSave() ? "Save" : verb);
     saveAnyway.hidden = canSave() || outcome !== "failed";
-    look.hidden = endpoint.isChanged();
+    look.hidden = isChanged();
     endpoint.login.hidden = devices.some(({ url }) => url === endpoint.url.value);
   }
 
   function values() {
     refuseBlanks(endpoint.url.value);
-    return endpoint.values();
+    return { ...endpoint.values(), fingerprint };
+  }
+
+  /** @param {string} offered */
+  function certificate(offered) {
+    const trust = formButton("Trust this certificate", () => {
+      fingerprint = offered;
+      return probe();
+    });
+    const words = "Cameras come with a certificate of their own, which no authority vouches for.";
+    return el("div", { className: "stack" }, el("p", { className: "quiet" }, words), trust);
   }
 
   async function probe() {
@@ -68,11 +83,19 @@ export function cameraForm({ stored, devices, fields, save }) {
       draw("seen", picture(answer));
       buttons.scrollIntoView({ block: "nearest" });
     } catch (error) {
-      draw(error instanceof ApiError && !error.isLost ? "failed" : "untried");
+      if (error instanceof ApiError && !error.isLost) {
+        const offered = REFUSED_CERTIFICATE.exec(error.message)?.[1];
+        draw("failed", offered ? certificate(offered) : undefined);
+      } else {
+        draw("untried");
+      }
       throw error;
     }
   }
 
+  endpoint.url.addEventListener("input", () => {
+    fingerprint = null;
+  });
   endpoint.onEdit(() => draw("untried"));
   endpoint.login.before(deviceButtons(devices, endpoint.url), makeHints(endpoint.url));
   draw("untried");

@@ -51,7 +51,7 @@ const MAKES = [
   {
     make: "Raspberry Pi",
     pattern: `rtsp://${HOST}:8554/cam`,
-    note: "Run mediamtx on the Pi, with “source: rpiCamera” under the path “cam”.",
+    note: "Run mediamtx on the Pi, with “source: rpiCamera” under the path “cam”. For “rpicam-vid --listen”, use tcp:// and its port.",
   },
 ];
 
