@@ -1,6 +1,8 @@
 """The `evaluate` command."""
 
 import json
+import os
+import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -83,11 +85,7 @@ def evaluate(
     if report:
         write_report(report, evaluations, force)
     shortfalls = list(_shortfalls(evaluations, min_accuracy))
-    if format == "json":
-        records = [one.as_dict() for one in evaluations]
-        print(json.dumps({"version": JSON_VERSION, "models": records}), flush=True)
-    else:
-        _show(evaluations)
+    _print(_json(evaluations) if format == "json" else _tables(evaluations))
     for line in *tables.warnings(evaluations), *shortfalls:
         say(f"edgeinfer: {line}")
     if report:
@@ -122,7 +120,19 @@ def _shortfalls(evaluations: Sequence[Evaluation], min_accuracy: float | None) -
             yield f"{one.model}: --min-accuracy is not met while pictures are left out"
 
 
-def _show(evaluations: Sequence[Evaluation]) -> None:
+def _print(text: str) -> None:
+    """A reader that stops early, as `head` does, must not turn a failed check into status 0."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _json(evaluations: Sequence[Evaluation]) -> str:
+    return json.dumps({"version": JSON_VERSION, "models": [one.as_dict() for one in evaluations]})
+
+
+def _tables(evaluations: Sequence[Evaluation]) -> str:
     """The summary comes last, where a terminal leaves it in sight."""
     if len(evaluations) == 1:
         [only] = evaluations
@@ -136,7 +146,7 @@ def _show(evaluations: Sequence[Evaluation]) -> None:
     else:
         shown = [tables.recalls(evaluations, _MOST_CLASSES)]
     shown.append(tables.summary(evaluations)._replace(title=f"On {tables.subject(evaluations[0])}"))
-    print("\n\n".join(_text(table) for table in shown if table.rows), flush=True)
+    return "\n\n".join(_text(table) for table in shown if table.rows)
 
 
 def _matrix(evaluation: Evaluation) -> Table:
@@ -152,7 +162,7 @@ def _matrix(evaluation: Evaluation) -> Table:
 
 
 def _text(table: Table) -> str:
-    """Laid out here, since importing rich would add a fifth to the run on a small folder."""
+    """Laid out here, since rich is slow to import and a run on a small folder is short."""
     rows = [list(map(printable, row)) for row in (table.headers, *table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     lines = [printable(table.title)]

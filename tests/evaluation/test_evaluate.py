@@ -187,12 +187,22 @@ def test_a_report_is_bounded(tmp_path, cat):
     assert (tmp_path / "report.html").stat().st_size < 2_000_000
 
 
-def test_a_warm_run_imports_nothing_slow(evaluate, color_model):
-    evaluate()
+def run_apart(model, *more, **streams):
     command = [sys.executable, "-X", "importtime", "-m", "edgeinfer", "evaluate", "pictures"]
     root = {"PYTHONPATH": str(Path(ei.__file__).parents[1])}
-    run = subprocess.run(
-        [*command, "-m", color_model], capture_output=True, check=True, env=os.environ | root
-    )
+    return subprocess.run([*command, "-m", model, *more], env=os.environ | root, **streams)
+
+
+def test_a_warm_run_imports_nothing_slow(evaluate, color_model):
+    evaluate()
+    run = run_apart(color_model, capture_output=True, check=True)
     imported = {line.split()[-1] for line in run.stderr.decode().splitlines()}
     assert not imported & {"rich", "onnx", "structlog", "huggingface_hub"}
+
+
+def test_a_closed_pipe_does_not_pass_a_check(evaluate, color_model):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        run = run_apart(color_model, "--min-accuracy", "1", stdout=pipe, stderr=subprocess.PIPE)
+    assert (run.returncode, b"is under --min-accuracy" in run.stderr) == (1, True)
