@@ -11,6 +11,7 @@ from benchmarks import (
     chart,
     daemon,
     detector,
+    embedding,
     evaluation,
     finding,
     freshness,
@@ -36,6 +37,7 @@ SUITES = (
     detector,
     finding,
     evaluation,
+    embedding,
 )
 
 
@@ -61,8 +63,8 @@ def bench(
         slow-model for the age of results; tuned for ResNet-50 after `tune`; http, http-1080p,
         overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
         for what finding things costs; history and history-one-day for the daemon's history with
-        100,000 events; evaluate for its cost beside classify.
-        All by default. Those on RTSP need mediamtx.
+        100,000 events; evaluate for its cost beside classify; embed for embeddings; teach and
+        teach-bursts for 500 and 5,000 examples. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
 
 from edgeinfer.graph.draft import Draft
@@ -39,19 +40,20 @@ def cut_at_output(model: onnx.ModelProto, output: str, layout: str, name: str) -
 
     Tokens are averaged, and so are the places of a map, which has the input's `layout`.
     """
-    [shape] = [port.shape for port in signature_of(model).outputs if port.name == output]
+    [port] = [port for port in signature_of(model).outputs if port.name == output]
+    shape = port.shape
     averaged = []
     if shape is not None and len(shape) == 3:
         averaged = [1] if shape[2] != 1 else [2]
     elif shape is not None and len(shape) == 4:
         averaged = [layout.index("h"), layout.index("w")]
     draft = Draft()
-    maker = Wiring(model.graph).makers.get(output)
-    if maker is not None and maker.op_type == "QuantizeLinear":
-        output = maker.input[0]
+    if port.quantization:
+        scale, zero_point = port.quantization
+        steps = np.array(scale, np.float32), np.array(zero_point, port.dtype)
+        output = draft.add("DequantizeLinear", f"{name}.real", output, *steps)
     if averaged and opset_version(model) >= _AXES_AS_INPUT_OPSET:
-        axes = draft.add("Constant", f"{name}.axes", value_ints=averaged)
-        output = draft.add("ReduceMean", f"{name}.mean", output, axes)
+        output = draft.add("ReduceMean", f"{name}.mean", output, np.array(averaged, np.int64))
     elif averaged:
         output = draft.add("ReduceMean", f"{name}.mean", output, axes=averaged)
     _end_in(model, draft, output, name)
@@ -61,6 +63,7 @@ def _end_in(model: onnx.ModelProto, draft: Draft, features: str, name: str) -> N
     floats = draft.add("Cast", f"{name}.floats", features, to=onnx.TensorProto.FLOAT)
     draft.add("Flatten", name, floats)
     model.graph.node.extend(draft.nodes)
+    model.graph.initializer.extend(draft.initializers)
     keep_only(model, name)
     rows = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, None])
     model.graph.output.append(rows)

@@ -18,6 +18,13 @@ _FEATURE_NAMES = (
 
 def feature_output(signature: Signature, card: Card) -> Port | None:
     """The output that holds the features of a model with no classes. None for any other model."""
+    port = _chosen_output(signature, card)
+    if port and not port.dtype.startswith("float") and not port.quantization:
+        raise ModelError(f"the graph does not say the scale of its features {port}")
+    return port
+
+
+def _chosen_output(signature: Signature, card: Card) -> Port | None:
     ports = {port.name: port for port in signature.outputs if card.output in (None, port.name)}
     named = [ports[name] for name in _FEATURE_NAMES if name in ports]
     if card.output_kind == "features":

@@ -75,14 +75,15 @@ def test_a_cascade_gives_the_small_models_vector(color_model, colors, tmp_path):
     assert cascade.embed(colors / "red.png").tolist() == [1, 0, 0]
 
 
-def test_an_int8_model_gives_floats(colors, tmp_path):
+@pytest.mark.parametrize("card", [None, {"output_kind": "features"}])
+def test_an_int8_model_gives_floats(colors, tmp_path, card):
     path = tiny_models.save_classifier(
         tmp_path / "m.onnx",
         dtype="uint8",
         input_quantization=(1 / 255, 0),
         output_quantization=(0.1, 100),
     )
-    assert ei.Classifier(path).embed(colors / "red.png").tolist() == [1, 0, 0]
+    assert ei.Classifier(path, card=card).embed(colors / "red.png").tolist() == [1, 0, 0]
 
 
 def test_a_file_that_was_replaced_after_loading_gives_no_vectors(color_model, colors):

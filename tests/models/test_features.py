@@ -49,10 +49,10 @@ def mean_token(draft):
     return draft.add("ReduceMean", "mean", "tokens", axes=[1], keepdims=0)
 
 
-def save(path, draft, outputs, card=CARD):
+def save(path, draft, outputs, card=CARD, opset=17):
     ports = [tensor(name, "float32", ["n", *shape]) for name, shape in outputs.items()]
     image = tensor("image", "float32", ["n", 3, 8, 8])
-    onnx.save(assemble(draft, [image], ports, card=card), path)
+    onnx.save(assemble(draft, [image], ports, card=card, opset=opset), path)
     return path
 
 
@@ -107,7 +107,7 @@ def test_a_model_with_no_classes_embeds_and_teaches_but_does_not_classify(
     expected = unit_value(draft, pooled(draft), tmp_path)
     shapes = {"pooled": [6], "tokens": [36, 6], "map": [6, 6, 6]}
     ports = {draft.add("Identity", name, of): shapes[of] for name, of in outputs.items()}
-    path = save(tmp_path / "m.onnx", draft, ports, card)
+    path = save(tmp_path / "m.onnx", draft, ports, card, opset=18 if "features" in ports else 17)
     model = ei.Classifier(path)
     assert model.embed(PIXELS) == pytest.approx(expected, abs=1e-5)
 

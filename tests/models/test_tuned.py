@@ -49,6 +49,13 @@ def test_each_model_of_a_cascade_has_its_own_card(version_1):
     assert answers(ei.Classifier(version_1(), labels=list("xyz"))) == ["x", "z"]
 
 
+def test_a_cascade_embeds_with_its_small_model_everywhere(version_1, colors, tmp_path, cli):
+    path = version_1()
+    cli("embed", colors / "red.png", "-m", path, "-o", tmp_path / "v.npy")
+    assert np.load(tmp_path / "v.npy").tolist() == [[1, 0, 0]]
+    assert ei.Classifier(path).embed(DIM_RED).tolist() == [1, 0, 0]
+
+
 def test_infer_and_classify_raw_ask_the_large_model_too(version_1):
     model = ei.Classifier(version_1())
     scores = model.infer([model.preprocess(image) for image in (RED, DIM_RED)])
