@@ -9,7 +9,7 @@ from msgspec import structs
 from edgeinfer.daemon.camera_plan import CameraPlan
 from edgeinfer.daemon.config.mistakes import Mistakes
 from edgeinfer.daemon.config.schema import CameraConfig, Config, ModelConfig
-from edgeinfer.daemon.merge import camera_config, with_page_sinks, yield_to_file
+from edgeinfer.daemon.merge import camera_config, check_names, with_page_sinks
 from edgeinfer.daemon.models import ServedModel, TaughtModels
 from edgeinfer.daemon.overlay import overlay
 from edgeinfer.daemon.renames import follow_camera, follow_config
@@ -65,7 +65,7 @@ def plan_site(
     A source that `running` has and that is absent now is no mistake: its camera is offline.
     """
     mistakes = Mistakes()
-    setup = yield_to_file(setup, config, mistakes)
+    check_names(setup, config, mistakes)
     models = _Models(config, running.served_models)
     for index, model in enumerate(config.models):
         with mistakes.at(f"models[{index}]"):
@@ -82,19 +82,21 @@ def plan_site(
             plan.check_stream(may_be_absent=camera.source in known_sources)
             as_written[name] = plan
     own_models = dict(models.served)
-    for name, state in setup.cameras.items():
-        if state.settings and name not in config.cameras:
+    usable = {name: plan.config for name, plan in as_written.items()}
+    states = follow_config(setup.cameras, usable)
+    for name, state in states.items():
+        if state.settings and not state.is_in_file:
             with mistakes.at(f"the page's camera {name}"):
                 camera = camera_config(state.settings)
                 as_written[name] = _plan_camera(name, camera, models.first_classifier(), models)
 
-    configs = {name: plan.config for name, plan in as_written.items()}
-    setup = structs.replace(setup, cameras=follow_config(setup.cameras, configs))
     cameras = {}
     for name, plan in as_written.items():
         with mistakes.at(f"cameras.{name}"):
-            cameras[name] = overlay(plan, setup.of(name), taught_models, models.find)
+            states[name] = follow_camera(states[name], plan.config)
+            cameras[name] = overlay(plan, states[name], taught_models, models.find)
             cameras[name].check_on_labels()
+    setup = structs.replace(setup, cameras=states)
 
     sinks = plan_sinks(with_page_sinks(config, setup), installation, mistakes)
     mistakes.raise_any()
@@ -110,13 +112,13 @@ def plan_change(
     as_written = {}
     cameras = {}
     added = [name for name, state in setup.cameras.items() if state.settings]
-    for name in [*config.cameras, *added]:
+    for name in dict.fromkeys([*config.cameras, *added]):
         state = setup.of(name)
         if name in running.cameras and state == running.setup.of(name):
             as_written[name] = running.as_written[name]
             cameras[name] = running.cameras[name]
             continue
-        if state.settings:
+        if state.settings and not state.is_in_file:
             camera = camera_config(state.settings)
             written = _plan_camera(name, camera, models.first_classifier(), models)
             written.check_stream(may_be_absent=True)

@@ -17,11 +17,6 @@ from edgeinfer.network.address import CAMERA_PROTOCOLS, Address
 
 Table = dict[str, Any]
 
-_HANDOVER = (
-    "Starting the daemon with this file moves the page's cameras, regions and sinks into it.",
-    "The state folder then forgets them and their passwords, so keep the file and go on using it.",
-)
-
 
 def export(plan: SitePlan) -> str:
     """A daemon that starts with this file and the same state folder runs the same site."""
@@ -42,7 +37,7 @@ def export(plan: SitePlan) -> str:
         for header in webhook.get("headers", {}):
             secrets.hide(webhook["headers"], header, name)
 
-    notes = [*_HANDOVER, *_notes_on_teaching(plan)]
+    notes = list(_notes_on_teaching(plan))
     if secrets.variables:
         notes.append("Secrets are left out. Set these environment variables:")
         notes += [f"  {variable}" for variable in secrets.variables]

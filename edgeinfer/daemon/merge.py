@@ -3,13 +3,12 @@
 from base64 import b64encode
 from dataclasses import replace
 
-from msgspec import structs
-
 from edgeinfer.daemon.config.mistakes import Mistakes
 from edgeinfer.daemon.config.schema import CameraConfig, Config, MqttConfig, WebhookConfig
 from edgeinfer.daemon.renames import digest_of
 from edgeinfer.daemon.settings import BROKER, WEBHOOK, CameraSettings, SinkSettings
 from edgeinfer.daemon.state import Setup
+from edgeinfer.errors import ConfigError
 from edgeinfer.network.address import Address
 
 
@@ -42,13 +41,14 @@ def webhook_config(sink: SinkSettings) -> WebhookConfig:
 
 
 def with_page_sinks(config: Config, setup: Setup) -> Config:
+    """Under a name that both have, the file's sink stands in for the page's."""
     broker = config.mqtt
     webhooks = dict(config.webhooks)
     for key, sink in setup.sinks.items():
         if key == BROKER:
-            broker = broker_config(sink)
+            broker = broker or broker_config(sink)
         else:
-            webhooks[key.removeprefix(WEBHOOK)] = webhook_config(sink)
+            webhooks.setdefault(key.removeprefix(WEBHOOK), webhook_config(sink))
     return replace(config, mqtt=broker, webhooks=webhooks)
 
 
@@ -57,26 +57,19 @@ def file_sinks(config: Config) -> dict[str, MqttConfig | WebhookConfig]:
     return sinks | {WEBHOOK + name: webhook for name, webhook in config.webhooks.items()}
 
 
-def yield_to_file(setup: Setup, config: Config, mistakes: Mistakes) -> Setup:
-    """`setup` without what the file has taken over, as an exported one does.
+def check_names(setup: Setup, config: Config, mistakes: Mistakes) -> None:
+    """A camera of the file may stand in for the page's own, as an exported one does.
 
-    The same name for another address is a mistake, since one of the two would be lost.
+    Another camera that happens to get its name must not inherit its teaching, and silence it.
     """
-    clash = "the page has set up another address under this name; rename or remove one of them"
     for name, camera in config.cameras.items():
         state = setup.of(name)
-        if state.settings:
+        if state.settings and not state.is_in_file:
             with mistakes.at(f"cameras.{name}"):
                 if digest_of(state.settings.url) != digest_of(camera.source):
-                    mistakes.add(f"cameras.{name}", clash)
-            setup = setup.with_camera(name, structs.replace(state, settings=None))
-    sinks = dict(setup.sinks)
-    for key, written in file_sinks(config).items():
-        if key in sinks:
-            with mistakes.at(key):
-                if sink_address(sinks.pop(key).url).url != sink_address(written.url).url:
-                    mistakes.add(key, clash)
-    return structs.replace(setup, sinks=sinks)
+                    raise ConfigError(
+                        "the page has another camera of this name; rename one of them"
+                    )
 
 
 def sink_address(url: str, username: str | None = None, password: str | None = None) -> Address:

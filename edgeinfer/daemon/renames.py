@@ -50,19 +50,20 @@ def renames_between(
 def follow_config(
     states: Mapping[str, CameraState], configs: Mapping[str, CameraConfig]
 ) -> dict[str, CameraState]:
-    """`states` under the names that the config now has."""
+    """`states` under the names that the file's cameras, `configs`, now have."""
     newcomers = {
         name: digest_of(config.source) for name, config in configs.items() if name not in states
     }
     followed = {}
     for name, state in states.items():
-        if name in configs:
+        is_the_pages = state.settings is not None and not state.is_in_file
+        if name in configs or is_the_pages:
             followed[name] = state
         elif not state.is_empty:
             followed[_take_heir(newcomers, state.source) or name] = state
-    for name, config in configs.items():
-        followed[name] = follow_camera(followed.get(name, CameraState()), config)
-    return followed
+    for name in configs:
+        followed.setdefault(name, CameraState())
+    return {name: replace(state, is_in_file=name in configs) for name, state in followed.items()}
 
 
 def follow_camera(state: CameraState, config: CameraConfig) -> CameraState:
@@ -78,8 +79,10 @@ def follow_camera(state: CameraState, config: CameraConfig) -> CameraState:
         if name not in config.regions:
             name = _take_heir(newcomers, region.config_box) or name
         if name in config.regions:
-            region = replace(region, config_box=config.regions[name].box, settings=None)
-        elif not (region.taught or region.settings):  # so that its examples stay within reach
+            region = replace(region, config_box=config.regions[name].box)
+        elif region.settings:  # which the file no longer overrules
+            region = replace(region, config_box=None)
+        elif not region.taught:  # so that its examples stay within reach
             region = replace(region, settings=RegionSettings(region.box))
         if region.taught and not region.taught.source:
             region = replace(region, taught=replace(region.taught, source=source))

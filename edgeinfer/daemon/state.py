@@ -88,6 +88,7 @@ class CameraState(Struct, frozen=True):
     config_boxes: dict[str, Edges] = {}  # as the config last had its regions, to tell renames
     watches_whole: bool | None = None  # None leaves it to the config
     settings: CameraSettings | None = None  # if it was added on the page
+    is_in_file: bool = False  # when the config was last read. The file then overrules `settings`
 
     @property
     def taught(self) -> dict[str, Taught]:

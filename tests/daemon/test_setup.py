@@ -306,13 +306,22 @@ def test_the_export_runs_the_same_site(site, tmp_path):
             text = ask(site, "/page/export").body.decode()
             site.config.write_text(f"{MODELS}cameras.'a.b'.source = '{camera.snapshot_url}'")
             problem = eventually(lambda: ask(site, "/page/site").json["problem"])
-            assert "the page has set up another address under this name" in problem
+            assert "the page has another camera of this name" in problem
         assert tomllib.loads(text)["cameras"]["a.b"]["username"] == "u"
-        assert "keep the file" in text
         secrets = {"EDGEINFER_A_B_PASSWORD": SECRET, "EDGEINFER_ALARM_URL": hook.url}
         with Daemon(tmp_path, text, env=secrets) as site:
             eventually(lambda: jobs() == before)
             assert settings(site, "cameras")["a.b"]["from_file"]
+            assert settings(site, "sinks")["alarm"]["from_file"]
+            assert ask(site, "/page/site").json["alerts"] == []
+            site.config.write_text(text.replace('"a.b"', "drive"))
+            eventually(lambda: list(settings(site, "cameras")) == ["drive"])
+            site.config.write_text(text)
+            eventually(lambda: list(settings(site, "cameras")) == ["a.b"])
+        with Daemon(tmp_path, MODELS) as site:  # trying the file out has cost nothing
+            eventually(lambda: jobs() == before)
+            assert settings(site, "cameras")["a.b"]["has_password"]
+            assert not settings(site, "sinks")["alarm"]["from_file"]
             assert ask(site, "/page/site").json["alerts"] == []
 
 

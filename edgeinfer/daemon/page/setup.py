@@ -189,7 +189,7 @@ def _camera(site: Site, name: str, config: CameraConfig) -> dict[str, Any]:
 
 
 def _sink(site: Site, key: str, config: MqttConfig | WebhookConfig) -> dict[str, Any]:
-    stored = site.plan.setup.sinks.get(key)
+    stored = None if key in file_sinks(site.config) else site.plan.setup.sinks.get(key)
     running = site.cameras.sinks.plans.get(key)
     counts = running.sink.counts() if running else Counts()
     login = stored or (config if isinstance(config, MqttConfig) else None)

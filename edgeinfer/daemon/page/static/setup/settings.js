@@ -159,9 +159,6 @@ function exportCard() {
   return card(
     "Export",
     quiet("The whole site as a config file. It names an environment variable for each secret."),
-    quiet(
-      "Starting the daemon with that file moves these settings into it for good, so keep the file and go on using it.",
-    ),
     el("div", { className: "row" }, button("Export as TOML", download)),
   );
 }
