@@ -71,7 +71,13 @@ def rtsp_shots(
                 camera = StoppableSocket(address.host, address.port, timeout, stopping(), tls)
                 stack.enter_context(camera)
                 url = stack.enter_context(relayed(address, camera, timeout))
-            with av.open(url, "r", "rtsp", settings, timeout=(wait, _READ_SECONDS)) as container:
+            # PyAV times a read by taking the GIL for each piece of each packet, which costs three
+            # times what reading does. So FFmpeg's own time-out ends a read, where that is brief.
+            is_brief = wait <= LONGEST_CALL and "timeout" not in options
+            if is_brief:
+                settings = settings | {"timeout": str(round(wait * 1e6))}
+            limits = wait, None if is_brief else _READ_SECONDS
+            with av.open(url, "r", "rtsp", settings, timeout=limits) as container:
                 yield container
 
     @contextmanager

@@ -97,12 +97,13 @@ def test_silence_and_a_restart_at_another_size(server, ramp, follow, quick_retri
         watching.next(has_size((128, 72)))
 
 
-def test_a_short_pause_keeps_the_connection(server, ramp, follow):
+def test_a_short_pause_keeps_the_connection(server, ramp, follow, monkeypatch):
     with Publisher(server.url(), ramp(key_every=5)) as camera:
         watching = follow(ei.camera(server.url(), timeout=20))
         watching.next()
+        monkeypatch.delattr(rtsp, "_probe_rtsp")  # without which it cannot connect again
         camera.stalled = True
-        time.sleep(1.4)  # longer than one of FFmpeg's reads
+        time.sleep(3.2)  # longer than two of FFmpeg's reads
         camera.stalled, resumed = False, time.monotonic()
         watching.next(lambda frame: frame.origin.timestamp > resumed)
         assert len(watching.seen) == len(watching.values()) + 1
