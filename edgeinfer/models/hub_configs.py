@@ -23,10 +23,21 @@ _PROCESSORS = {
     "clip": 3,
     "convnext": 3,
     "deit": 3,
+    "dinov3vit": 2,
+    "efficientnet": 3,
+    "levit": 3,
     "mobilenetv1": 2,
     "mobilenetv2": 2,
+    "mobilevit": 3,
+    "poolformer": 3,
+    "pvt": 3,
+    "segformer": 2,
+    "siglip": 3,
     "vit": 2,
 }
+# Of those, the ones for which one number is the size of a square, and that crop only if told to.
+_SQUARE = {"beit", "deit", "dinov3vit", "efficientnet", "pvt", "segformer", "siglip", "vit"}
+_UNCROPPED = _SQUARE - {"deit"}
 
 
 def is_timm(config: object) -> TypeGuard[dict[str, Any]]:
@@ -97,7 +108,7 @@ def transformers_card(preprocessor_path: Path) -> Card:
         if model.get("model_type") in detector_importers.DETR_FAMILIES:
             settings |= _detr_settings(model, config)
         elif family in _PROCESSORS:
-            settings |= _processor_geometry(config, family) | _processor_normalization(config)
+            settings |= _processor_geometry(config, family) | _processor_pixels(config, family)
         else:  # others add steps of their own, so the user has to say what the model wants
             log.warning("unknown image processor", file=str(preprocessor_path), type=processor)
     return Card.parse(settings, source)
@@ -112,14 +123,19 @@ def _detr_settings(model: Mapping[str, Any], config: Mapping[str, Any]) -> dict[
 
 def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any]:
     size = config["size"]
-    if isinstance(size, int) and family not in ("beit", "deit", "vit"):
+    if isinstance(size, int) and family not in _SQUARE:
         size = {"shortest_edge": size}
     short_side = size.get("shortest_edge") if isinstance(size, dict) else None
     height, width = _sides(short_side or size)
     resized_height = height
     crop_mode = "center" if short_side else "squash"
+    if family == "levit" and short_side:
+        resized_height = int(256 / 224 * height)
+    elif family == "poolformer":
+        resized_height = int(height / config.get("crop_pct", 0.9))
+        crop_mode = "center"
     crop_pct = 1.0
-    crops_by_default = family != "beit"
+    crops_by_default = family not in _UNCROPPED
     if family == "convnext" and height < 384:
         crop_pct = config.get("crop_pct") or 0.875
     elif family == "convnext":
@@ -141,6 +157,26 @@ def _processor_geometry(config: Mapping[str, Any], family: str) -> dict[str, Any
 def _sides(size: int | Mapping[str, int]) -> tuple[int, int]:
     """The height and the width."""
     return (size, size) if isinstance(size, int) else (size["height"], size["width"])
+
+
+def _processor_pixels(config: Mapping[str, Any], family: str) -> dict[str, Any]:
+    if family == "mobilevit":  # it never normalises
+        color = "bgr" if config.get("do_flip_channel_order", True) else "rgb"
+        return _processor_normalization({**config, "do_normalize": False}) | {"color": color}
+    if family == "efficientnet":
+        config = {**config, **_efficientnet_normalization(config)}
+    return _processor_normalization(config)
+
+
+def _efficientnet_normalization(config: Mapping[str, Any]) -> dict[str, Any]:
+    """It may subtract 1 before it normalises, and divide by the std once more afterwards."""
+    normalizes = config.get("do_normalize", True)
+    mean = _as_list(config["image_mean"]) if normalizes else [0.0]
+    if config.get("do_rescale", True) and config.get("rescale_offset"):
+        mean = [value + 1 for value in mean]
+    divisions = int(normalizes) + int(config.get("include_top", True))
+    std = [value**divisions for value in _as_list(config["image_std"])]
+    return {"do_normalize": True, "image_mean": mean, "image_std": std}
 
 
 def _processor_normalization(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from onnx import ModelProto
+
 from edgeinfer.errors import ModelError
 from edgeinfer.graph.files import external_locations, read_structure
 from edgeinfer.models.card import METADATA_KEY, read_json
@@ -47,8 +49,7 @@ def _variant_of(file: str, graphs: Sequence[str]) -> str:
 
 def gather(repository: Repository, file: str, listed: Sequence[str]) -> dict[str, bytes]:
     """Fetch the ONNX `file`, its external data and its configs. Each keeps its path."""
-    path = _sound_graph(repository, file)
-    graph = read_structure(path)
+    path, graph = _fetch_graph(repository, file)
     files = {file: path.read_bytes()}
     for location in external_locations(graph):
         data = posixpath.normpath(posixpath.join(posixpath.dirname(file), location))
@@ -63,12 +64,15 @@ def gather(repository: Repository, file: str, listed: Sequence[str]) -> dict[str
     return files
 
 
-def _sound_graph(repository: Repository, file: str) -> Path:
+def _fetch_graph(repository: Repository, file: str) -> tuple[Path, ModelProto]:
     path = repository.fetch(file)
     with suppress(ModelError):  # the client's own copy may be damaged
-        read_structure(path)
-        return path
-    return repository.fetch(file, afresh=True)
+        return path, read_structure(path)
+    path = repository.fetch(file, afresh=True)
+    try:
+        return path, read_structure(path)
+    except ModelError as error:
+        raise ModelError(f"{repository.name}: {error}") from error
 
 
 def _configs(repository: Repository, file: str, listed: Sequence[str]) -> dict[str, bytes]:
