@@ -230,10 +230,10 @@ def test_names_that_cannot_be_used(hub, tmp_path):
 
 
 @pytest.mark.skipif(bool(find_spec("timm")), reason="timm gives the labels")
-def test_a_large_imagenet_without_timm_says_where_its_labels_are(capsys):
+def test_a_large_imagenet_without_timm_says_where_its_labels_are(caplog):
     settings = json.loads(config("resnet18", None)) | {"num_classes": 11821}
     assert timm_card(settings, "timm/big").labels is None
-    assert "where edgeinfer[export] is installed" in capsys.readouterr().err
+    assert "where edgeinfer[export] is installed" in caplog.text
 
 
 def test_a_predictor_runs_a_real_repository_of_another_kind():
