@@ -113,7 +113,16 @@ class MediaMtx:
 
 
 def write_video(
-    path, images, *, codec="libx264", fps=30, key_every=30, b_frames=0, rotation=0, **settings
+    path,
+    images,
+    *,
+    codec="libx264",
+    fps=30,
+    key_every=30,
+    b_frames=0,
+    rotation=0,
+    constant_rate=False,
+    **settings,
 ):
     """Encodes Pillow images of one size, without looking ahead, which a camera cannot do.
 
@@ -122,6 +131,9 @@ def write_video(
     images = iter(images)
     first = next(images)
     shape = f"keyint={key_every}:min-keyint={key_every}:scenecut=0:bframes={b_frames}:b-adapt=0"
+    if constant_rate:
+        kilobits = settings["bit_rate"] // 1000
+        shape += f":vbv-maxrate={kilobits}:vbv-bufsize={kilobits}"
     options = {
         "libx264": {"preset": "veryfast", "x264-params": f"{shape}:mbtree=0"},
         "libx265": {

@@ -53,7 +53,10 @@ def watch(
         raise ei.ConfigError("watch needs a camera or a folder")
     named = [_split_name(source) for source in sources]
     memory = sinks.spool / "memory.db" if sinks.spool else None
-    feeds = [live_frames(source, reading, name=name, memory=memory) for name, source in named]
+    feeds = [
+        live_frames(source, reading, patience=steps.patience, name=name, memory=memory)
+        for name, source in named
+    ]
     watched = [source for _, source in named]
     pipeline = Pipeline(steps, sinks, model, hardware, output, watched)
     results = pipeline.results(ei.merge(*feeds))

@@ -147,7 +147,14 @@ class CameraPlan:
         source = self.config.source
         if self._is_absent:
             raise ConfigError(f"{source}: no such folder or video; a URL needs its rtsp://")
-        return live_frames(source, self.config, name=self.name, memory=memory, repeat_newest=True)
+        return live_frames(
+            source,
+            self.config,
+            patience=self.config.patience,
+            name=self.name,
+            memory=memory,
+            repeat_newest=True,
+        )
 
     def _results(self, frames: ei.Stream[ei.Frame], observe: Observer) -> ei.Stream[Any]:
         def observe_and_mute(stream: ei.Stream[Any]) -> ei.Stream[Any]:
@@ -214,4 +221,6 @@ class CameraPlan:
 def _without_unused_keys(spec: StepsSpec, *, has_detector: bool) -> StepsSpec:
     if not has_detector:
         spec = replace(spec, only=())
+    if not (spec.gate or spec.visits):
+        spec = replace(spec, patience=None)
     return replace(spec, smooth=0.0) if spec.visits else replace(spec, ignore=())

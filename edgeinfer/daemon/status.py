@@ -7,7 +7,7 @@ from edgeinfer.daemon.models import ServedModel
 from edgeinfer.daemon.runner import CameraRunner
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.state import Alert
-from edgeinfer.sources.running_decoders import decoder_of
+from edgeinfer.sources.running_decoders import decoder_of, hint_for
 
 
 def status_of(site: Site) -> dict[str, Any]:
@@ -47,7 +47,9 @@ def _camera(camera: CameraRunner) -> dict[str, Any]:
         "cause": camera.status.cause if camera.status else None,
         "error": camera.error,
         "decoder": decoder_of(camera.name),
+        "hint": hint_for(camera.name),
         "fps": plan.config.fps,
+        "patience": plan.config.patience,
         "model": plan.model_of(None).name,
         "label": camera.label_of(None),
         "finds": any(map(plan.has_visits, plan.regions)),

@@ -23,11 +23,12 @@ def live_frames(
     source: str | int,
     spec: SourceSpec,
     *,
+    patience: float | None = None,
     name: str | None = None,
     memory: "Memory | None" = None,
     repeat_newest: bool = False,
 ) -> ei.Stream[ei.Frame]:
-    """Follow a camera, or watch a folder. The keywords are those of `watch_folder`."""
+    """Follow a camera, or watch a folder. The keywords are those of the two sources."""
     if is_folder(source):
         return ei.watch_folder(
             str(source), name=name, max_age=spec.max_age, memory=memory, repeat_newest=repeat_newest
@@ -36,6 +37,7 @@ def live_frames(
         source,
         name=name,
         fps=spec.fps,
+        patience=patience,
         username=spec.username,
         password=spec.password,
         fingerprint=spec.fingerprint,
@@ -87,6 +89,8 @@ class Steps:
             return predictions.pipe(ei.visits, **self._min_score) if spec.visits else predictions
         if spec.only or spec.ignore or spec.visits:
             raise ei.ConfigError("only, ignore and visits need find, or a detector as the model")
+        if spec.patience and not spec.gate:
+            raise ei.ConfigError("patience needs gate or find, which tell when a place is still")
         if spec.gate:
             frames = frames.pipe(ei.gate)
         predictions = frames.pipe(ei.classify, model, keep_frames=keep_frames)
@@ -105,6 +109,7 @@ class Steps:
         self, frames: ei.Stream[ei.Frame], model: Any, detector: "ei.Detector | None"
     ) -> ei.Stream[ei.Prediction]:
         from edgeinfer.steps.detect import as_prediction
+        from edgeinfer.steps.skim import skim
 
         spec = self.spec
         if spec.smooth or spec.changes:
@@ -116,8 +121,8 @@ class Steps:
             if spec.only:
                 raise ei.ConfigError("only chooses among a detector's labels, and motion has none")
             return frames.pipe(ei.motion, ignore=ignore).pipe(ei.classify, model)
-        if spec.gate:
-            frames = frames.pipe(ei.gate)
+        if spec.gate:  # which would skim too, but knows nothing of what is ignored
+            frames = frames.pipe(skim, ignore=ignore).pipe(ei.gate)
         things = frames.pipe(ei.detect, detector or model, only=spec.only, ignore=ignore)
         if detector:
             return things.pipe(ei.classify, model)

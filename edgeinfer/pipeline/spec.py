@@ -133,6 +133,9 @@ class StepsSpec:
     """LEFT,TOP,RIGHT,BOTTOM of an area in which nothing is found. It can be given several times."""
     gate: bool = False
     """Reuse the last answer while the picture has not changed."""
+    patience: Positive | None = None
+    """With --gate or --find: check a still place only at key frames, if they come within so many
+    seconds. Something that comes and goes between two of them can be missed."""
     smooth: Seconds = 0.0
     """Average the scores with this half-life, in seconds."""
     changes: bool = False

@@ -29,7 +29,12 @@ _JPEG_START = b"\xff\xd8"
 
 
 def tcp_shots(
-    address: Address, fps: float | None, timeout: float, hwaccel: str | None, name: str
+    address: Address,
+    fps: float | None,
+    timeout: float,
+    hwaccel: str | None,
+    name: str,
+    patience: float | None = None,
 ) -> Shots:
     """The pictures of a server that sends video to whoever connects, as `rpicam-vid` does."""
     try:
@@ -38,7 +43,9 @@ def tcp_shots(
             if not start:
                 raise OfflineError.closed()
             unknown = "the port sends no H.264, H.265, MJPEG or MPEG-TS"
-            yield from streamed_shots(start, socket.read, unknown, fps, timeout, hwaccel, name)
+            yield from streamed_shots(
+                start, socket.read, unknown, fps, timeout, hwaccel, name, patience
+            )
     except OSError as error:
         raise OfflineError.of(error) from None
 
@@ -51,6 +58,7 @@ def streamed_shots(
     timeout: float,
     hwaccel: str | None,
     name: str,
+    patience: float | None,
 ) -> Shots:
     """The pictures in `start` and what `read` gives next. `unknown` is the cause for no video."""
     pipe = _Pipe(start, read)
@@ -74,7 +82,7 @@ def streamed_shots(
         except OfflineError as error:
             raise pipe.failure or error from None
 
-    return video_shots(read_packets, fps, timeout, hwaccel, name)
+    return video_shots(read_packets, fps, timeout, hwaccel, name, patience)
 
 
 class _Pipe:

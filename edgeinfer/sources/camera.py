@@ -12,6 +12,7 @@ from edgeinfer.sources.custom import Images, custom_shots
 from edgeinfer.sources.extras import require
 from edgeinfer.sources.live import Connect, live_stream
 from edgeinfer.sources.pace import check_rate
+from edgeinfer.sources.patience import check_patience
 from edgeinfer.sources.trust import TLS_OPTIONS, camera_tls
 from edgeinfer.store import Memory
 from edgeinfer.stream import Stream
@@ -22,6 +23,7 @@ def camera(
     source: str | int | os.PathLike[str] | Images,
     *,
     fps: float | None = None,
+    patience: float | None = None,
     name: str | None = None,
     username: str | None = None,
     password: str | None = None,
@@ -42,6 +44,9 @@ def camera(
             played once at its own pace; an iterable of images; or a function that makes one.
         fps: The most frames to take in a second. By default every frame is taken, and a snapshot
             URL is fetched once a second.
+        patience: The seconds by which news of a still place may be late. `gate`, `motion` and
+            `detect` then check it at key frames alone, and the rest is decoded only if those
+            differ. Something that comes and goes between two key frames can be missed.
         name: The frames' `source`. By default it is the URL without its secrets.
         username: For Basic or Digest authentication, in place of the one in the URL.
         password: Likewise. It is plain text, not percent-encoded.
@@ -56,6 +61,7 @@ def camera(
         memory: A file in which `changes` keeps its labels from one run to the next.
     """
     check_rate(fps)
+    check_patience(patience)
     if not 0 < timeout < math.inf:
         raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout}")
     location = _locate(source, username, password)
@@ -64,7 +70,7 @@ def camera(
     options = options or {}
     _check_options(location, options)
     if isinstance(location, Address):
-        connect = _network_camera(location, fingerprint, options, fps, timeout, hwaccel)
+        connect = _network_camera(location, fingerprint, options, fps, timeout, hwaccel, patience)
         if location.scheme.startswith("http"):
             from edgeinfer.sources.http_camera import SNAPSHOT_FPS
 
@@ -83,7 +89,7 @@ def camera(
         from edgeinfer.sources.ffmpeg import video_shots
 
         read = partial(device_packets, location, options)
-        connect = partial(video_shots, read, fps, timeout, hwaccel)
+        connect = partial(video_shots, read, fps, timeout, hwaccel, patience=patience)
     else:
         connect = partial(custom_shots, location, fps, timeout)
     return live_stream(
@@ -92,6 +98,7 @@ def camera(
         name=name,
         timeout=timeout,
         interval=interval,
+        patience=patience,
         in_flight=in_flight,
         memory=memory,
     )
@@ -104,6 +111,7 @@ def _network_camera(
     fps: float | None,
     timeout: float,
     hwaccel: str | None,
+    patience: float | None,
 ) -> Connect:
     tls = camera_tls(address, fingerprint, options)
     if address.scheme.startswith("http"):
@@ -111,17 +119,19 @@ def _network_camera(
 
         if hwaccel:
             _require_decoder(hwaccel)
-        return partial(web_shots, address, fps, timeout, tls=tls, hwaccel=hwaccel)
+        return partial(
+            web_shots, address, fps, timeout, tls=tls, hwaccel=hwaccel, patience=patience
+        )
     _require_decoder(hwaccel)
     if address.scheme == "tcp":
         from edgeinfer.sources.byte_stream import tcp_shots
 
         if address.login or address.target != "/":
             raise ConfigError("a tcp:// camera has only a host and a port: no login, path or query")
-        return partial(tcp_shots, address, fps, timeout, hwaccel)
+        return partial(tcp_shots, address, fps, timeout, hwaccel, patience=patience)
     from edgeinfer.sources.rtsp import rtsp_shots
 
-    return partial(rtsp_shots, address, tls, options, fps, timeout, hwaccel)
+    return partial(rtsp_shots, address, tls, options, fps, timeout, hwaccel, patience=patience)
 
 
 def _check_options(location: object, options: Mapping[str, str]) -> None:

@@ -1,25 +1,63 @@
 """Decodes as little of a live video as the asked rate allows."""
 
+import heapq
 import math
+from collections import deque
 from collections.abc import Iterator
 
 from av import FFmpegError, VideoFrame
 from av.video.codeccontext import VideoCodecContext
 
 from edgeinfer import log
-from edgeinfer.sources.hwaccel import is_pipelined
+from edgeinfer.sources.hwaccel import is_pipelined, software_codecs
+from edgeinfer.sources.kept import KeptPicture, PacketGroup
 from edgeinfer.sources.live import Shot
 from edgeinfer.sources.pace import Pace
+from edgeinfer.sources.patience import KEY_JITTER, MAX_KEPT_BYTES
+from edgeinfer.sources.running_decoders import set_hint
 from edgeinfer.sources.timeline import Packet
 from edgeinfer.sources.video_display import AS_STORED, DisplayReader
 from edgeinfer.sources.yuv import VideoPicture
 from edgeinfer.stream import count_drop
 from edgeinfer.throttled_log import ThrottledLog
-from edgeinfer.vision.pictures import EncodedPicture
+from edgeinfer.vision.pictures import EncodedPicture, Picture
 
 MAX_LAG = 0.5  # seconds that a packet may wait for the decoder
 _MAX_HELD = 600  # packets
 _MAX_DELAY = 64  # packets between one going in and its frame coming out
+
+
+class _Kept:
+    """The packets since a key frame, as pictures in the order in which they are shown."""
+
+    def __init__(
+        self, group: PacketGroup, packet: Packet, key: Picture, reorder_depth: int
+    ) -> None:
+        self.group = group
+        self.key = key
+        self._key_pts = packet.pts
+        self._reorder_depth = reorder_depth
+        self._early: list[tuple[int, int, KeptPicture]] = []  # a heap, by timestamp
+        self._arrivals = deque[float]()  # the nth picture to be shown has the nth of these times
+        group.add(packet)
+
+    def add(self, packet: Packet, arrived: float) -> Shot | None:
+        """Keep `packet`. Gives the picture that a decoder would give now, if any."""
+        picture = self.group.add(packet)
+        if self._is_leading(packet):
+            return None
+        self._arrivals.append(arrived)
+        heapq.heappush(self._early, (packet.pts or 0, self.group.nbytes, picture))
+        if len(self._early) <= self._reorder_depth:
+            return None
+        *_, picture = heapq.heappop(self._early)
+        return Shot(picture, self._arrivals.popleft(), self.key)
+
+    def _is_leading(self, packet: Packet) -> bool:
+        """Whether it is shown before the key frame, and so may need the group before."""
+        if not self._reorder_depth or packet.pts is None or self._key_pts is None:
+            return False
+        return packet.pts < self._key_pts
 
 
 class LiveDecoder:
@@ -28,10 +66,18 @@ class LiveDecoder:
     A key frame needs no other, so it stands in for any frame that is due within half an interval.
     While the next key frame is expected to do so, packets are held and not decoded. If it comes,
     they are thrown away. If it is late, they are decoded after all, and the rate is kept.
+
+    With `patience`, only key frames are decoded while they come within so many seconds. The
+    pictures between them are given too, but decode when they are asked for their pixels.
     """
 
     def __init__(
-        self, codec: VideoCodecContext, display: DisplayReader, name: str, fps: float | None
+        self,
+        codec: VideoCodecContext,
+        display: DisplayReader,
+        name: str,
+        fps: float | None,
+        patience: float | None = None,
     ) -> None:
         self._codec = codec
         self._display = display
@@ -53,6 +99,9 @@ class LiveDecoder:
             "decoding cannot keep up, so it skips to key frames; use the camera's substream",
             source=name,
         )
+        self._patience = patience
+        self._kept: _Kept | None = None
+        self._has_advised = False
 
     def feed(self, packet: Packet, arrived: float, now: float) -> Iterator[Shot]:
         """Take the next packet, and give a picture if one is due. The times are monotonic."""
@@ -62,8 +111,10 @@ class LiveDecoder:
             return
 
         is_key = packet.is_keyframe
+        key_interval = arrived - self._last_key
         if is_key:
-            self._next_key = arrived + (arrived - self._last_key)
+            self._kept = None
+            self._next_key = arrived + key_interval
             self._last_key = arrived
         if now - arrived > MAX_LAG:
             self._fall_behind()
@@ -78,7 +129,11 @@ class LiveDecoder:
 
         self._held.append(packet)
         self._note_arrival(packet, arrived)
-        if is_key and self._pace.is_due(arrived + self._slack):
+        if is_key and self._may_keep(key_interval):
+            yield from self._start_keeping(packet, arrived)
+        elif self._kept and self._may_keep_more(self._kept, key_interval):
+            yield from self._keep(self._kept, packet, arrived)
+        elif is_key and self._pace.is_due(arrived + self._slack):
             yield from self._show(self._decode_key(packet, arrived), arrived)
         elif not self._next_key_will_do(arrived, self._pace.due):
             is_due = self._pace.is_due(arrived)
@@ -86,17 +141,78 @@ class LiveDecoder:
             if is_due:
                 yield from self._show(frames, arrived)
 
+    def _may_keep(self, key_interval: float) -> bool:
+        """Whether to keep the packets after a key frame that came so long after the last."""
+        if self._patience is None:
+            return False
+        if is_pipelined(self._codec):
+            self._advise("Patience has no effect with this hardware decoder. Leave out hwaccel.")
+            return False
+        if key_interval == math.inf:  # the first
+            key_interval = self._patience
+        if key_interval > self._patience + KEY_JITTER:
+            self._advise_more_keys()
+            return False
+        self._advise(None)
+        return key_interval > self._pace.interval  # or else key frames are all that is needed
+
+    def _may_keep_more(self, kept: _Kept, since_key: float) -> bool:
+        """If not, the packets that are held are decoded after all."""
+        assert self._patience
+        if since_key <= self._patience + KEY_JITTER and kept.group.nbytes <= MAX_KEPT_BYTES:
+            return True
+        self._kept = None
+        self._advise_more_keys()
+        return False
+
+    def _advise_more_keys(self) -> None:
+        self._advise(
+            f"Key frames are too far apart for a patience of {self._patience:g} s, so every frame "
+            "is decoded. Shorten the camera's I-frame interval (GOP), and turn off any smart codec."
+        )
+
+    def _advise(self, hint: str | None) -> None:
+        set_hint(self._name, hint)
+        if hint and not self._has_advised:
+            self._has_advised = True
+            log.warning("patience saves nothing", source=self._name, hint=hint)
+
+    def _start_keeping(self, packet: Packet, arrived: float) -> Iterator[Shot]:
+        self._follow_drift(arrived)
+        self._codec.flush_buffers()  # of the frames before it, if those were decoded
+        for shot in self._show(self._decode_alone(packet), arrived):
+            display = self._display.current(self._codec)
+            new_codec = software_codecs(self._codec)
+            group = PacketGroup(new_codec, self._name, display, shot.picture.size)
+            self._kept = _Kept(group, packet, shot.picture, self._codec.reorder_depth)
+            yield shot._replace(key=shot.picture)
+
+    def _keep(self, kept: _Kept, packet: Packet, arrived: float) -> Iterator[Shot]:
+        shot = kept.add(packet, arrived)
+        if shot is None or self._next_key_will_do(arrived, self._pace.due):
+            return
+        if self._pace.take(shot.arrived):
+            self._last_shot = max(self._last_shot + 1e-6, shot.arrived)
+            yield shot._replace(arrived=self._last_shot)
+
+    def _follow_drift(self, key_arrived: float) -> None:
+        """Keep the rate in step with the camera's clock."""
+        if abs(key_arrived - self._pace.due) < self._slack / 4:
+            self._pace.due = key_arrived
+
     def _decode_key(self, packet: Packet, arrived: float) -> list[VideoFrame]:
         """For a key frame that is due."""
         pace = self._pace
-        if abs(arrived - pace.due) < self._slack / 4:
-            pace.due = arrived  # follows the drift of the camera's clock
+        self._follow_drift(arrived)
         next_due = max(pace.due, arrived - self._slack) + pace.interval
         if not self._next_key_will_do(arrived, next_due):
             return self._decode_held(is_last_wanted=True)
+        return self._decode_alone(packet)
+
+    def _decode_alone(self, key: Packet) -> list[VideoFrame]:
         # Draining gives the picture now, which B-frames would hold back for seconds. The packet
         # stays held, in case the next key frame is late.
-        frames = self._decode(packet) + self._decode(None)
+        frames = self._decode(key) + self._decode(None)
         self._codec.flush_buffers()
         return frames
 
@@ -146,6 +262,7 @@ class LiveDecoder:
         yield Shot(VideoPicture(frame, self._name, display), self._last_shot)
 
     def _fall_behind(self) -> None:
+        self._kept = None
         self._held = []
         self._needs_key = True
         self._has_lagged = True

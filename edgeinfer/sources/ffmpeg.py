@@ -57,7 +57,12 @@ def live_packets(connect: Callable[[], AbstractContextManager[InputContainer]]) 
 
 
 def video_shots(
-    read: Callable[[], Packets], fps: float | None, timeout: float, hwaccel: str | None, name: str
+    read: Callable[[], Packets],
+    fps: float | None,
+    timeout: float,
+    hwaccel: str | None,
+    name: str,
+    patience: float | None = None,
 ) -> Shots:
     """Decode `fps` pictures a second from the packets of `read()`, for the camera called `name`."""
 
@@ -74,7 +79,8 @@ def video_shots(
                     if decoder is None and (packet.is_keyframe or not hwaccel):
                         codec, decoder_name = live_codec(packet, hwaccel, name)
                         stack.enter_context(running(name, decoder_name))
-                        decoder = LiveDecoder(codec, DisplayReader(packet.stream), name, fps)
+                        display = DisplayReader(packet.stream)
+                        decoder = LiveDecoder(codec, display, name, fps, patience)
                     yield decoder, packet
 
     interval = 1 / fps if fps else 0.0

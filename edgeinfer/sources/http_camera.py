@@ -37,6 +37,7 @@ def web_shots(
     *,
     tls: ssl.SSLContext | None = None,
     hwaccel: str | None = None,
+    patience: float | None = None,
 ) -> Shots:
     """The pictures of the camera called `name`. Its answer tells a stream from a snapshot."""
     stop = stopping()
@@ -65,7 +66,7 @@ def web_shots(
                     raise OfflineError(cause)
                 login.accepted()
                 if not _is_snapshot(body, start):
-                    yield from _video_shots(body, start, fps, timeout, hwaccel, name)
+                    yield from _video_shots(body, start, fps, timeout, hwaccel, name, patience)
                     return
                 snapshot = _read_snapshot(body, start)
             _warn_of_software(hwaccel, name)
@@ -141,6 +142,7 @@ def _video_shots(
     timeout: float,
     hwaccel: str | None,
     name: str,
+    patience: float | None,
 ) -> Shots:
     kind = body.headers.get_content_type()[:40]
     if start.startswith(b"#EXTM3U"):
@@ -154,7 +156,9 @@ def _video_shots(
         raise OfflineError(f"the URL gives {kind}; {error}") from None
     from edgeinfer.sources.byte_stream import streamed_shots
 
-    return streamed_shots(start, body.read1, _unknown_content(body), fps, timeout, hwaccel, name)
+    return streamed_shots(
+        start, body.read1, _unknown_content(body), fps, timeout, hwaccel, name, patience
+    )
 
 
 @lru_cache(maxsize=256)  # so that it is said once

@@ -1,6 +1,7 @@
 """Hardware decoding, with a fall-back to software."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import av
@@ -62,6 +63,11 @@ def live_codec(key: Packet, kind: str | None, source: str) -> tuple[VideoCodecCo
             log.info("decoding in hardware", source=source, decoder=name)
             return codec, name
     return _codec_like(probed, probed.name), f"{probed.name} (software)"
+
+
+def software_codecs(like: VideoCodecContext) -> Callable[[], VideoCodecContext]:
+    """Give a maker of software decoders for the same stream, which any thread may call."""
+    return partial(_codec_like, _codec_like(like, like.name), like.name)
 
 
 def is_pipelined(codec: VideoCodecContext) -> bool:

@@ -12,6 +12,7 @@ from edgeinfer import log
 from edgeinfer.backoff import Backoff
 from edgeinfer.network.sockets import SilenceError
 from edgeinfer.sources.notices import StatusReporter, recall
+from edgeinfer.sources.patience import JpegKeys
 from edgeinfer.store import Key, Memory, Store
 from edgeinfer.stream import Notice, Stream, stopping
 from edgeinfer.vision.frame import Frame
@@ -80,6 +81,7 @@ class Shot(NamedTuple):
 
     picture: Picture
     arrived: float  # on the monotonic clock
+    key: Picture | None = None  # as in `Frame`
 
 
 # One connection's pictures. It raises `OfflineError` if it is lost, and yields one if it waits on.
@@ -94,6 +96,7 @@ def live_stream(
     name: str | None = None,
     timeout: float = 5.0,
     interval: float = 0.0,
+    patience: float | None = None,
     in_flight: int = 2,
     memory: Memory | None = None,
 ) -> Stream[Frame]:
@@ -107,15 +110,22 @@ def live_stream(
         name: The frames' `source`, which is `address` by default.
         timeout: Trouble that is over within these seconds is a blink, of which no notice tells.
         interval: The seconds between two pictures.
+        patience: The seconds for which later steps may hold back the frames of a still place.
         in_flight: The most frames that later steps may hold at once. The others are dropped.
         memory: A file in which steps keep their state from one run to the next.
     """
     source = partial(
-        follow, connect, timeout=timeout, interval=interval, memory=memory, address=address
+        follow,
+        connect,
+        timeout=timeout,
+        interval=interval,
+        patience=patience,
+        memory=memory,
+        address=address,
     )
     # Steps keep their state by a camera's name, so two that are merged must not share one.
     frames: Stream[Frame] = Stream.labelled(source, name or address, name="camera")
-    return frames.latest(in_flight)
+    return frames.latest(in_flight).declare(patience=patience)
 
 
 def follow(
@@ -124,6 +134,7 @@ def follow(
     *,
     timeout: float = 5.0,
     interval: float = 0.0,
+    patience: float | None = None,
     memory: Memory | None = None,
     address: str = "",
 ) -> Iterator[Frame | Notice]:
@@ -134,7 +145,8 @@ def follow(
     backoff = Backoff(FIRST_RETRY, LONGEST_RETRY)
     numbers = itertools.count()
     # A key frame may be half an interval late.
-    lifetime = timeout + _RECONNECT_SECONDS + 1.5 * interval
+    lifetime = timeout + _RECONNECT_SECONDS + 1.5 * interval + (patience or 0)
+    jpeg_keys = JpegKeys(patience) if patience else None
 
     transient: dict[Key, Any] = {}
     if memory is not None:
@@ -160,6 +172,8 @@ def follow(
                     backoff.reset()
                     blink_ends = None
                     transient["seen", name] = shot.arrived
+                    if jpeg_keys and isinstance(shot.picture, EncodedPicture):
+                        shot = shot._replace(key=jpeg_keys.key_of(shot.picture, shot.arrived))
                     yield _frame_of(shot, name, next(numbers), lifetime)
             return
         except OfflineError as error:
@@ -189,7 +203,7 @@ def _frame_of(shot: Shot, name: str, number: int, lifetime: float) -> Frame:
         kind="camera",
         expires=shot.arrived + lifetime,
     )
-    return Frame(shot.picture, origin, WHOLE)
+    return Frame(shot.picture, origin, WHOLE, key=shot.key)
 
 
 class _Failures(NamedTuple):

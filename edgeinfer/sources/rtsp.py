@@ -50,6 +50,7 @@ def rtsp_shots(
     timeout: float,
     hwaccel: str | None,
     name: str,
+    patience: float | None = None,
 ) -> Shots:
     """Connect to the camera at `address`. `options` are FFmpeg's, and overrule the defaults."""
     if address.is_secure and tls is None:
@@ -111,7 +112,7 @@ def rtsp_shots(
             login.accepted()
             yield container
 
-    yield from video_shots(partial(live_packets, connect), fps, timeout, hwaccel, name)
+    yield from video_shots(partial(live_packets, connect), fps, timeout, hwaccel, name, patience)
 
 
 def _refuses_tcp(error: av.FFmpegError) -> bool:

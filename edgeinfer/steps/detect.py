@@ -14,6 +14,7 @@ from edgeinfer.models.model import Model
 from edgeinfer.steps.finding import Finder, Thing, check_areas, found, interrupted_feed
 from edgeinfer.steps.places import PerPlace, clock_of
 from edgeinfer.steps.run_model import model_stages
+from edgeinfer.steps.skim import skim
 from edgeinfer.steps.tracking import centre
 from edgeinfer.stream import Notice, Stream, stage
 from edgeinfer.vision import Box, Frame, Guess, ImageLike, Prediction
@@ -46,7 +47,7 @@ def detect(
         if labels and label not in labels:
             raise ConfigError(f"only: the detector has no {label!r}; {suggestion(label, labels)}")
     model: Model[Any] = detector
-    results = model_stages(frames, model, add_frame=_Seen)
+    results = model_stages(skim(frames, ignore=ignore), model, add_frame=_Seen)
     return found(results.flat_map(_follow(only, ignore), name="detect"))
 
 

@@ -5,33 +5,27 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from edgeinfer.errors import ConfigError, InputError
 from edgeinfer.runtime.cores import usable_cores
+from edgeinfer.steps.cells import THRESHOLD, Cells, coarse_cells, look_alike
 from edgeinfer.steps.places import PerPlace, clock_of
+from edgeinfer.steps.skim import skim
 from edgeinfer.stream import Stream, stage
 from edgeinfer.vision import Frame, ImageLike
 
-# A cell of 16 pixels averages sensor noise away, and lets a JPEG be decoded at 1/8 scale.
-_CELL_PIXELS = 16
-_FEWEST_CELLS = 16  # along a side
-_MOST_CELLS = 80
 # Looking is most of a still scene's cost, so not every frame of a fast camera is looked at.
 _SECONDS_BETWEEN_LOOKS = 0.055
 
 _scene_numbers = itertools.count()
-
-Cells = NDArray[np.int16]
 
 
 class _Look(NamedTuple):
     """A frame, and the mean colour of each of its cells."""
 
     frame: Frame
-    cells: Cells | None = None  # None if it cannot be decoded, or is too soon after the last
+    cells: Cells | None = None  # None if it cannot be decoded, or was not looked at
     is_too_soon: bool = False
+    is_skimmed: bool = False  # the key frames around it match
 
 
 @dataclass
@@ -44,11 +38,13 @@ class _Scene:
     is_still: bool = False  # a later frame has matched it
 
 
-def gate(frames: Stream[ImageLike], *, threshold: float = 10, max_age: float = 10) -> Stream[Frame]:
+def gate(
+    frames: Stream[ImageLike], *, threshold: float = THRESHOLD, max_age: float = 10
+) -> Stream[Frame]:
     """Let `classify` reuse its last answer for a place until something there changes.
 
     Each frame is cut into small cells and compared with the frame that was last classified, so
-    a slow drift adds up.
+    a slow drift adds up. With a source's `patience`, a still place is checked at key frames alone.
 
     Args:
         frames: Frames, or any kind of image.
@@ -57,6 +53,7 @@ def gate(frames: Stream[ImageLike], *, threshold: float = 10, max_age: float = 1
     """
     if not (threshold >= 0 and max_age > 0):
         raise ConfigError("gate needs a threshold of 0 or more and a max_age above 0")
+    frames = skim(frames, threshold=threshold, keep_rate=True)
     looks = frames.map(_look(), workers=usable_cores(), name="look")
     return looks.map(_compare(threshold, max_age), name="gate")
 
@@ -67,6 +64,8 @@ def _look() -> Iterator[Callable[[ImageLike], _Look]]:
 
     def look(image: ImageLike) -> _Look:
         frame = Frame.of(image)
+        if frame.unchanged and frame.scene is None:
+            return _Look(frame, is_skimmed=True)
         now = clock_of(frame.origin)
         last = looked_at.get(frame.origin)
         is_too_soon = last is not None and now - last < _SECONDS_BETWEEN_LOOKS
@@ -74,17 +73,11 @@ def _look() -> Iterator[Callable[[ImageLike], _Look]]:
             return _Look(frame, is_too_soon=True)
         looked_at.set(frame.origin, now)
         try:
-            left, top, right, bottom = frame.bounds
-            size = _cell_count(right - left), _cell_count(bottom - top)
-            return _Look(frame, frame.view(size).astype(np.int16))
+            return _Look(frame, coarse_cells(frame))
         except InputError:  # `classify` deals with it as with any bad frame
             return _Look(frame)
 
     yield look
-
-
-def _cell_count(pixels: float) -> int:
-    return min(max(int(pixels / _CELL_PIXELS), _FEWEST_CELLS), _MOST_CELLS)
 
 
 @stage
@@ -94,13 +87,13 @@ def _compare(threshold: float, max_age: float) -> Iterator[Callable[[_Look], Fra
     def matches(look: _Look, scene: _Scene) -> bool:
         if look.cells is None:
             return look.is_too_soon and scene.is_still
-        if look.cells.shape != scene.cells.shape:
-            return False
-        return bool(np.abs(look.cells - scene.cells).max() <= threshold)
+        return look_alike(look.cells, scene.cells, threshold)
 
     def mark(look: _Look) -> Frame:
         frame = look.frame
         scene = scenes.get(frame.origin)
+        if scene and look.is_skimmed:
+            return replace(frame, scene=scene.number)
         now = clock_of(frame.origin)
         if scene and 0 <= now - scene.since < max_age and matches(look, scene):
             scene.is_still = True

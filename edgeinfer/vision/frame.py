@@ -34,6 +34,8 @@ class Frame(HasOrigin):
         unchanged: Set by `gate` on all but the first frame of a scene, and by `motion` and
             `detect` between the views of a thing that are worth classifying.
         guess: Set by `detect`: what the detector took it for. `label` and `score` are shorthands.
+        key: Set by a source with `patience`: the picture of this frame's key frame, which is cheap
+            to look at. A key frame has its own.
     """
 
     picture: Picture
@@ -42,6 +44,7 @@ class Frame(HasOrigin):
     scene: int | None = None
     unchanged: bool = False
     guess: Guess | None = None
+    key: Picture | None = None
 
     @property
     def label(self) -> str | None:

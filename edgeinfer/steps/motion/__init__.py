@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from edgeinfer.errors import MissingExtraError
 from edgeinfer.steps.finding import check_areas
+from edgeinfer.steps.skim import skim
 from edgeinfer.stream import Stream
 from edgeinfer.vision import Box, Frame, ImageLike
 
@@ -24,4 +25,4 @@ def motion(frames: Stream[ImageLike], *, ignore: Sequence[Box] = ()) -> Stream[F
         raise MissingExtraError("motion", "motion")
     from edgeinfer.steps.motion.stages import motion_stages
 
-    return motion_stages(frames, ignore)
+    return motion_stages(skim(frames, ignore=ignore), ignore)

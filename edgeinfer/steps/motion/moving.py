@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from edgeinfer.findings import Look
+from edgeinfer.steps.cells import mask_of
 from edgeinfer.steps.finding import Finder, Thing
 from edgeinfer.steps.motion.background import Background
 from edgeinfer.steps.motion.blobs import Blob, blobs_of
 from edgeinfer.steps.motion.comparison import Cells
-from edgeinfer.steps.motion.grid import mask_of
 from edgeinfer.steps.motion.scenes import Scene, SceneMemory
 from edgeinfer.steps.motion.stationary import Stationary, StationaryThings
 from edgeinfer.steps.tracking import Track, area, overlap, union

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeinfer.steps.cells import mask_of
 from edgeinfer.steps.finding import Thing
 from edgeinfer.steps.motion.comparison import NEIGHBOURS, Plane
-from edgeinfer.steps.motion.grid import mask_of
 from edgeinfer.steps.motion.unlikeness import Sketch, unlikeness
 from edgeinfer.steps.tracking import overlap
 from edgeinfer.vision import Box, Frame
