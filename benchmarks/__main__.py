@@ -18,6 +18,7 @@ from benchmarks import (
     history,
     library,
     live,
+    recordings,
     throughput,
     tuned,
 )
@@ -30,6 +31,7 @@ SUITES = (
     throughput,
     library,
     live,
+    recordings,
     freshness,
     tuned,
     daemon,
@@ -64,7 +66,8 @@ def bench(
         overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
         for what finding things costs; history and history-one-day for the daemon's history with
         100,000 events; evaluate for its cost beside classify; embed for embeddings; teach and
-        teach-bursts for 500 and 5,000 examples. All by default. Those on RTSP need mediamtx.
+        teach-bursts for 500 and 5,000 examples; recording for a result every 5 s of a file, and
+        hour for a search for visits in one. All by default. Those on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

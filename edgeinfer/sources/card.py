@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from edgeinfer.sources.files import (
     photo_frame,
     with_ends,
 )
+from edgeinfer.sources.overlap import Part, overlapped
 from edgeinfer.sources.pace import check_rate
 from edgeinfer.stream import Notice, Stream
 from edgeinfer.vision import Frame
@@ -58,12 +58,17 @@ class Card:
         A clip that is only a neighbour gives just its first frame.
         """
         check_rate(fps)
-        files = []
+        batches: list[list[CardFile]] = []  # the clips of a folder are decoded side by side
         for (_, is_clips), series in self._series.items():
             # Among clips, one that cannot be opened does not count as a neighbour.
-            files += _with_neighbours(series, wanted, 2 * reach if is_clips else reach)
-        read = partial(_read, wanted=wanted, fps=fps)
-        frames: Stream[Any] = Stream(files, name="inputs").flat_map(read, name="files")
+            files = _with_neighbours(series, wanted, 2 * reach if is_clips else reach)
+            batches += [files] if is_clips else [[file] for file in files]
+
+        def read(batch: list[CardFile]) -> Iterator[Frame | Notice]:
+            parts = (_read(file, wanted, fps) for file in batch)
+            return next(parts) if len(batch) == 1 else overlapped(parts)
+
+        frames: Stream[Any] = Stream(batches, name="inputs").flat_map(read, name="files")
         return frames
 
 
@@ -75,7 +80,7 @@ def _with_neighbours(series: list[CardFile], wanted: Collection[str], reach: int
     return [file for index, file in enumerate(series) if index in kept]
 
 
-def _read(file: CardFile, wanted: Collection[str], fps: float | None) -> Iterator[Frame | Notice]:
+def _read(file: CardFile, wanted: Collection[str], fps: float | None) -> Part[Frame | Notice]:
     folder = Path(file.path).parent
     if not folder.is_dir():  # or all that is left would be written off as unreadable
         raise DeliveryError(f"{folder}: is gone. Put the card back, and run this again")

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ from edgeinfer.errors import InputError
 from edgeinfer.events import FeedEnd
 from edgeinfer.filesystem import SYSTEM_FOLDERS, is_hidden
 from edgeinfer.sources.extras import require
+from edgeinfer.sources.overlap import Part, overlapped
 from edgeinfer.sources.pace import check_rate
 from edgeinfer.stream import Notice, Stream
 from edgeinfer.vision import IMAGE_SUFFIXES, Frame, Origin
@@ -40,17 +42,28 @@ def files(*inputs: str | os.PathLike[str], fps: float | None = None) -> Stream[F
     """
     check_rate(fps)
     names = [os.fspath(one) for one in inputs]
-    frames: Stream[Any] = Stream(names, name="inputs").flat_map(
+    frames: Stream[Any] = Stream(list(_batches(names)), name="inputs").flat_map(
         partial(_frames_and_ends, fps=fps), name="files"
     )
     return frames
 
 
-def _frames_and_ends(name: str, fps: float | None) -> Iterator[Frame | Notice]:
-    return with_ends(frames_of(name, fps))
+def _batches(names: list[str]) -> Iterator[list[str]]:
+    """Each input alone, but videos that are named in a row together, to be decoded side by side."""
+    for is_video, row in groupby(names, lambda name: is_video_name(name) and os.path.isfile(name)):
+        if is_video:
+            yield list(row)
+        else:
+            yield from ([name] for name in row)
 
 
-def with_ends(frames: Iterable[Frame]) -> Iterator[Frame | Notice]:
+def _frames_and_ends(names: list[str], fps: float | None) -> Iterator[Frame | Notice]:
+    if len(names) == 1:
+        return with_ends(frames_of(names[0], fps))
+    return overlapped(with_ends(frames_of_video(name, fps)) for name in names)
+
+
+def with_ends(frames: Iterable[Frame]) -> Part[Frame | Notice]:
     """Put a `FeedEnd` after each video. That is known once something else follows, or nothing."""
     video = None
     for frame in frames:
@@ -71,12 +84,12 @@ def frames_of(name: str, fps: float | None = None) -> Iterator[Frame]:
         return
     folder = name if os.path.isdir(name) else None
     found = False
-    for path in find_media(name):
+    for is_video, paths in groupby(find_media(name), is_video_name):
         found = True
-        if is_video_name(path):
-            yield from frames_of_video(path, fps)
+        if is_video:
+            yield from overlapped(frames_of_video(path, fps) for path in paths)
         else:
-            yield photo_frame(path, folder)
+            yield from (photo_frame(path, folder) for path in paths)
     if not found:
         verb = "holds" if folder else "matches"
         raise InputError(name, f"{verb} no images or videos")
@@ -88,7 +101,7 @@ def photo_frame(path: str, folder: str | None) -> Frame:
     return Frame(EncodedPicture(path, path), origin)
 
 
-def frames_of_video(path: str, fps: float | None, file: IO[bytes] | None = None) -> Iterator[Frame]:
+def frames_of_video(path: str, fps: float | None, file: IO[bytes] | None = None) -> Part[Frame]:
     """The frames of one video. A failure takes a frame's place, so that later files still count.
 
     With a `file` to read, `path` is only its name.

@@ -3,8 +3,8 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import av
 
@@ -62,6 +62,14 @@ def _is_stray(before: int | None, dts: int | None, after: int | None, jump: int)
     return _runs_back(before, dts, jump) or _runs_back(dts, after, jump)
 
 
+class Choice(NamedTuple):
+    """A wanted frame."""
+
+    packet: Packet
+    number: int
+    seconds: float
+
+
 class Timeline:
     """Numbers and times a video's frames, and chooses `fps` of them for each second."""
 
@@ -97,6 +105,30 @@ class Timeline:
         number = self.count
         self.count += 1
         return number, self._now
+
+    def choose(self, shown: Sequence[Packet], next_key: "Packet | None") -> list[Choice]:
+        """Count the frames of a group without decoding them, and give those that are wanted.
+
+        A key frame needs no other, so the nearest stands in for a frame within half an interval.
+        """
+        pace = self.pace
+        slack = pace.interval / 2
+        next_key_at = math.inf if next_key is None else self._seconds(next_key.pts or 0)
+        if next_key is None and shown and not pace.is_due(self._seconds(shown[-1].pts or 0)):
+            slack = 0.0  # the video ends before the frame that the key frame would stand in for
+        chosen = []
+        for packet in shown:
+            now = self._now = max(self._now, self._seconds(packet.pts or 0))
+            wait = next_key_at - pace.due
+            if packet.is_keyframe:
+                is_wanted = pace.is_due(now + min(slack, abs(wait)))
+            else:
+                is_wanted = pace.is_due(now) and (wait > slack or not slack)
+            if is_wanted:
+                pace.advance(now)
+                chosen.append(Choice(packet, self.count, now))
+            self.count += 1
+        return chosen
 
     def _seconds(self, pts: int) -> float:
         return float((pts - self._start) * self._tick)

@@ -1,21 +1,28 @@
 """Decodes video files, as fast as their frames are taken."""
 
-from collections.abc import Generator, Iterator
+import copy
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from typing import IO, Any
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 
 from edgeinfer.runtime.cores import usable_cores
-from edgeinfer.sources.hwaccel import open_with_hwaccel
-from edgeinfer.sources.timeline import Packet, Timeline, repair_timestamps
+from edgeinfer.sources.groups import Group, GroupReader, pts
+from edgeinfer.sources.hwaccel import live_codec, open_with_hwaccel
+from edgeinfer.sources.overlap import Part, overlapped
+from edgeinfer.sources.timeline import Choice, Packet, Timeline, repair_timestamps
 from edgeinfer.sources.video_display import DisplayReader
 from edgeinfer.sources.yuv import VideoPicture
 from edgeinfer.stream import stopping
 from edgeinfer.vision import Frame, Origin
 from edgeinfer.vision.formats import MAX_PIXELS, UnusableError, blame
 from edgeinfer.vision.origin import OLD
+from edgeinfer.vision.pictures import Picture
 
 _OPTIONS = {
     # No playlists and scripts, which would make FFmpeg open other files.
@@ -26,6 +33,7 @@ _OPTIONS = {
 }
 # A title need not be UTF-8. PyAV 19 allows for that by itself, but needs Python 3.12.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+_CODECS_WITH_GROUPS = ("h264", "hevc", "mjpeg")  # in which each packet is a frame that is shown
 _END_TOLERANCE = 0.5  # seconds by which a whole video may end before its stated duration
 
 
@@ -37,40 +45,150 @@ def video_frames(
     With a `file` to read, `path` is only its name. `hwaccel` is a kind of hardware decoder.
     Damage costs only the frames that it touches, and raises `InputError` after the last frame.
     """
-    stop = stopping()
     with blame(path), _open(path, file, hwaccel) as container:
         stream = video_stream(container)
-        codec = stream.codec_context
-        if codec is None:
+        if stream.codec_context is None:
             raise UnusableError("has a video codec that is not supported")
-        codec.options = {"max_pixels": str(MAX_PIXELS)}
-        codec.thread_type = "AUTO"
-        codec.thread_count = usable_cores()
         demuxer = _Demuxer(container, stream)
-        display = DisplayReader(stream)
-        timeline = Timeline(stream, fps)
-        is_damaged = False
-        for packet in repair_timestamps(demuxer.packets(), stream):
-            if stop.is_set():  # at a low rate, the next frame may be far off
-                return
-            codec.skip_frame = "NONREF" if timeline.skips(packet) else "DEFAULT"
-            is_damaged |= packet.is_corrupt
-            try:
-                frames = codec.decode(packet)
-            except av.InvalidDataError:
-                is_damaged = True
-                continue
-            for frame in frames:
-                number, seconds = timeline.place(frame)
-                display.update(frame)
-                if frame.is_corrupt:
-                    is_damaged = True
-                elif timeline.pace.take(seconds):
-                    picture = VideoPicture(frame, path, display.current(codec))
-                    origin = Origin(path, number, timestamp=seconds, kind="video", expires=OLD)
-                    yield Frame(picture, origin)
-        if is_damaged or demuxer.ended_early() or timeline.count == 0:
+        recording = _Recording(path, stream, fps)
+        packets = repair_timestamps(demuxer.packets(), stream)
+        may_skip = _has_true_times(container, stream)
+        if fps and may_skip and stream.codec_context.name in _CODECS_WITH_GROUPS:
+            reader = GroupReader(packets)
+            yield from recording.decode_groups(reader.groups(), may_copy=hwaccel is None)
+            packets = reader.rest()
+        yield from recording.decode_in_turn(packets, may_skip)
+        if stopping().is_set():
+            return
+        if recording.is_damaged or demuxer.is_damaged() or not recording.has_frames:
             raise UnusableError("is damaged or cut short, so frames are missing")
+
+
+class _Recording:
+    """Decodes the wanted frames of one video stream."""
+
+    def __init__(self, path: str, stream: av.VideoStream, fps: float | None) -> None:
+        self.is_damaged = False
+        self.has_frames = False
+        self._path = path
+        self._stream = stream
+        self._stop = stopping()
+        self._timeline = Timeline(stream, fps)
+        self._display = DisplayReader(stream)
+        self._codec = _set_up(stream.codec_context)
+        self._idle_codecs = deque([self._codec])
+
+    def decode_in_turn(self, packets: Iterable[Packet], may_skip: bool) -> Iterator[Frame]:
+        """Decode all `packets`, but with `may_skip` not the unwanted frames that no other needs."""
+        codec, timeline = self._codec, self._timeline
+        for packet in itertools.chain((one for one in packets if one.size), [None]):
+            if self._stop.is_set():  # at a low rate, the next frame may be far off
+                return
+            is_skipped = may_skip and packet is not None and timeline.skips(packet)
+            codec.skip_frame = "NONREF" if is_skipped else "DEFAULT"
+            for frame in self._decode(codec, packet):
+                number, seconds = timeline.place(frame)
+                self._display.update(frame)
+                if frame.is_corrupt:
+                    self.is_damaged = True
+                elif timeline.pace.take(seconds):
+                    picture = VideoPicture(frame, self._path, self._display.current(codec))
+                    yield self._frame(picture, number, seconds)
+
+    def decode_groups(self, groups: Iterator[Group], may_copy: bool) -> Iterator[Frame]:
+        """Decode only the packets that the wanted frames need, several groups at a time.
+
+        It takes no group if a trial shows that they do not decode apart.
+        """
+        first = next(groups, None)
+        trial = None if first is None else self._try_key(first)
+        if first is None or trial is None:
+            return
+        parts = self._parts(itertools.chain([first], groups))
+        # Only the container's own decoder knows the container's display matrix.
+        if may_copy and trial.side_data.get("DISPLAYMATRIX") is None:
+            yield from overlapped(parts)
+        else:
+            for part in parts:
+                yield from part
+
+    def _try_key(self, first: Group) -> av.VideoFrame | None:
+        """The second key frame, decoded alone, if that works and the timestamps can be trusted.
+
+        With intra refresh only the first is a whole picture. Fields may be packets of their own.
+        """
+        codec = self._codec
+        stored = [pts(packet) for packet in first.packets]
+        hides_order = codec.has_b_frames and stored == sorted(stored)
+        if first.next_key is None or hides_order:
+            return None
+        try:
+            frames = codec.decode(first.next_key) + codec.decode(None)
+        except av.InvalidDataError:
+            frames = []
+        codec.flush_buffers()
+        if not frames or frames[0].is_corrupt or frames[0].interlaced_frame:
+            return None
+        return frames[0]
+
+    def _parts(self, groups: Iterable[Group]) -> Iterator[Part[Frame]]:
+        for group in groups:
+            if self._stop.is_set():
+                return
+            chosen = self._timeline.choose(group.shown, group.next_key)
+            if chosen:
+                packets = group.needed_for(choice.packet for choice in chosen)
+                yield self._decode_part(packets, chosen)
+
+    def _decode_part(self, packets: list[Packet], chosen: list[Choice]) -> Part[Frame]:
+        """`packets` begin with a key frame."""
+        wanted = {choice.packet.pts: choice for choice in chosen}
+        display = copy.copy(self._display)
+        try:
+            codec = self._idle_codecs.pop()
+        except IndexError:
+            codec = _set_up(live_codec(packets[0], None, self._path)[0])
+        for packet in [*packets, None]:
+            if self._stop.is_set():
+                return
+            if packet is not None and pts(packet) < pts(packets[0]):
+                continue  # it belongs to the group before
+            is_wanted = packet is None or packet.pts in wanted
+            codec.skip_frame = "DEFAULT" if is_wanted else "NONREF"
+            for frame in self._decode(codec, packet):
+                display.update(frame)
+                choice = wanted.pop(frame.pts, None)
+                if frame.is_corrupt:
+                    self.is_damaged = True
+                elif choice:
+                    picture = VideoPicture(frame, self._path, display.current(codec))
+                    yield self._frame(picture, choice.number, choice.seconds)
+        codec.flush_buffers()
+        self._idle_codecs.append(codec)
+
+    def _decode(self, codec: VideoCodecContext, packet: "Packet | None") -> list[av.VideoFrame]:
+        try:
+            return codec.decode(packet)
+        except av.InvalidDataError:
+            self.is_damaged = True
+            return []
+
+    def _frame(self, picture: Picture, number: int, seconds: float) -> Frame:
+        self.has_frames = True
+        origin = Origin(self._path, number, timestamp=seconds, kind="video", expires=OLD)
+        return Frame(picture, origin)
+
+
+def _set_up(codec: VideoCodecContext) -> VideoCodecContext:
+    codec.options = {"max_pixels": str(MAX_PIXELS)}
+    codec.thread_type = "AUTO"
+    codec.thread_count = usable_cores()
+    return codec
+
+
+def _has_true_times(container: InputContainer, stream: av.VideoStream) -> bool:
+    """AVI and ASF do not store when a frame is shown, and FFmpeg's guess fails for B-frames."""
+    return not (stream.codec_context.has_b_frames and container.format.name in ("avi", "asf"))
 
 
 def video_stream(container: InputContainer) -> av.VideoStream:
@@ -103,6 +221,7 @@ class _Demuxer:
         self._container = container
         self._stream = stream
         self._end = 0.0  # in seconds, of any stream: the sound may outlast the pictures
+        self._has_bad_packets = False
 
     def packets(self) -> Iterator[Packet]:
         for packet in self._container.demux():
@@ -110,9 +229,13 @@ class _Demuxer:
                 end = (packet.pts + (packet.duration or 0)) * packet.time_base
                 self._end = max(self._end, float(end))
             if packet.stream.index == self._stream.index:
+                self._has_bad_packets |= packet.is_corrupt
                 yield packet
 
-    def ended_early(self) -> bool:
+    def is_damaged(self) -> bool:
+        return self._has_bad_packets or self._ended_early()
+
+    def _ended_early(self) -> bool:
         """Only Matroska needs this check: its reader takes a cut for the end of the file."""
         if "matroska" not in self._container.format.name:
             return False
