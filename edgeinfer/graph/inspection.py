@@ -14,9 +14,10 @@ _KEEPS_SCALE = _MOVES_VALUES | {"MaxPool", "Pad"}
 _MAKES_PROBABILITIES = {"Softmax", "Sigmoid", "QLinearSoftmax", "QLinearSigmoid"}
 # A ZipMap holds probabilities, however they were made, unless it reads one of these.
 _MAKES_LOGITS = {
-    *("Add", "AveragePool", "BatchNormalization", "Conv", "Gemm", "GlobalAveragePool"),
-    *("GlobalMaxPool", "Log", "LogSoftmax", "MatMul", "Mul", "ReduceMean", "Relu"),
+    *("Add", "BatchNormalization", "Conv", "Gemm", "MatMul", "Mul", "Relu"),
+    *("Log", "LogSoftmax"),
 }
+_POOLS = {"AveragePool", "Concat", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMean"}
 
 # Where an operator with quantised output has that output's scale. The zero point follows it.
 _OUTPUT_SCALE_INDEX = {
@@ -128,7 +129,8 @@ def _quantization(
 
 
 def _is_probability(wiring: Wiring, name: str, is_zipped: bool) -> bool:
-    maker = _maker_behind(wiring, name, _KEEPS_MEANING)
+    skipped = _KEEPS_MEANING | _POOLS if is_zipped else _KEEPS_MEANING  # as an ensemble averages
+    maker = _maker_behind(wiring, name, skipped)
     if maker is None:
         return False
     if is_zipped and maker.op_type == "LinearClassifier":

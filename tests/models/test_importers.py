@@ -109,6 +109,13 @@ def test_scores_in_a_zipmap(save, options):
             assert (best.label, best.score) == ("green", pytest.approx(SURE, abs=1e-4))
 
 
+def test_the_mean_of_an_ensemble_gets_no_second_softmax(save):
+    model = zipped(ending=["Softmax", "ReduceMean"])
+    [mean] = [node for node in model.graph.node if node.op_type == "ReduceMean"]
+    mean.attribute.append(helper.make_attribute("axes", [0]))
+    assert scores(prepare(save(UNIT, model)), (0, 255, 0))[1] == pytest.approx(SURE, abs=1e-4)
+
+
 def test_a_zipmap_by_class_number_and_labels_that_override_it(save):
     path = save(UNIT, zipped([3, 5, 7]))
     assert prepare(path).scoring.labels == ("3", "5", "7")
