@@ -62,7 +62,8 @@ def bench(
         Which to run: photos, thumbnails, 1080p, progressive, png, 4k, 12mp, 48mp, h264 and h265 for
         throughput; interfaces, engine, lone, predictor and startup for the library; mjpeg, still,
         rtsp, three-h264 and three-h265 for the CPU that cameras take; latency, change and
-        slow-model for the age of results; tuned for ResNet-50 after `tune`; http, http-1080p,
+        slow-model for the age of results; tuned-photos for the default model after `tune`, and
+        tuned for ResNet-50; http, http-1080p,
         overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
         for what finding things costs; history and history-one-day for the daemon's history with
         100,000 events; evaluate for its cost beside classify; embed for embeddings; teach and

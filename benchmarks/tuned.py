@@ -1,4 +1,4 @@
-"""ResNet-50 before and after `tune`, beside OpenVINO, on photos that tuning never saw."""
+"""A model before and after `tune`, beside OpenVINO, on photos that tuning never saw."""
 
 import shutil
 import time
@@ -25,11 +25,11 @@ from edgeinfer.models.hub import DEFAULT_MODEL
 from edgeinfer.sources.files import find_images
 from edgeinfer.tuning.accuracy import FEWEST_IMAGES
 
-WORKLOADS = ("tuned",)
-HEADERS = ("ResNet-50", "images/s", "of float", "of OpenVINO", "CPU ms", "agrees", "top-1")
+WORKLOADS = ("tuned-photos", "tuned")  # the model of the settings with no options, and ResNet-50
+HEADERS = ("program", "images/s", "of float", "of OpenVINO", "CPU ms", "agrees", "top-1")
 _FLOAT = "edgeinfer, float"
 _PEER = "OpenVINO, float file"
-_RESULTS = 300
+_RESULTS = {"tuned-photos": 1000, "tuned": 300}
 
 
 def compare(name: str, settings: Settings) -> Iterator[list[str]]:
@@ -40,18 +40,23 @@ def compare(name: str, settings: Settings) -> Iterator[list[str]]:
     folder = settings.scratch / name
     seen = _copy(folder / "seen", [path for at, path in enumerate(paths) if at % 5 < 3])
     unseen = _copy(folder / "unseen", [path for at, path in enumerate(paths) if at % 5 >= 3])
-    source = Stills(_RESULTS).make(unseen, folder / "stills")
+    results = _RESULTS[name]
+    source = Stills(results).make(unseen, folder / "stills")
 
-    models = {_FLOAT: LARGE_MODEL, **_tune_each_way(seen, folder)}
+    original = LARGE_MODEL if name == "tuned" else settings.model
+    models: dict[str, str | Path] = {_FLOAT: original}
+    models["edgeinfer, tuned"] = _tune(original, seen, folder / "tuned.onnx")
+    if name == "tuned":
+        models |= _tune_cascades(seen, folder)
     commands = {program: classify_command(model, source) for program, model in models.items()}
-    commands[_PEER] = peer_command("openvino", LARGE_MODEL, source, folder)
+    commands[_PEER] = peer_command("openvino", original, source, folder)
     int8 = _int8_for_peer(folder / "tuned.onnx", folder / "int8.onnx")
     if int8:
-        command = peer_command("openvino", LARGE_MODEL, source, folder, graph=int8)
+        command = peer_command("openvino", original, source, folder, graph=int8)
         commands["OpenVINO, tuned int8 file"] = command
-    runs = measure_rounds(commands, _RESULTS, settings.rounds)
+    runs = measure_rounds(commands, results, settings.rounds)
 
-    truths = _true_classes(unseen)[:_RESULTS]
+    truths = _true_classes(unseen)[:results]
     answers = {}  # only edgeinfer's, since the peer's come out of order
     for program in models:
         answers[program] = list(map(best_class, runs[program][0].lines[: len(truths)]))
@@ -69,19 +74,22 @@ def compare(name: str, settings: Settings) -> Iterator[list[str]]:
         ]
 
 
-def _tune_each_way(photos: Path, folder: Path) -> dict[str, Path]:
-    """The tuned models, by the name of their row."""
-    ways = [("tuned", None, photos), ("tuned with cascade", DEFAULT_MODEL, photos)]
+def _tune(model: str, images: Path, output: Path, cascade: str | None = None) -> Path:
+    start = time.monotonic()
+    tuned = ei.tune(model, images=images, output=output, cascade=cascade)
+    say(f"{output.stem} in {time.monotonic() - start:.0f} s: {tuned.winner.name}")
+    return tuned.path
+
+
+def _tune_cascades(photos: Path, folder: Path) -> dict[str, Path]:
+    """ResNet-50 behind the default model, by the name of its row."""
+    ways = {"tuned with cascade": photos}
     if any(_true_classes(photos)):
-        labelled = _sort_by_class(photos, folder / "labelled")
-        ways.append(("tuned with cascade and labels", DEFAULT_MODEL, labelled))
-    models = {}
-    for way, small, images in ways:
-        start = time.monotonic()
-        tuned = ei.tune(LARGE_MODEL, images=images, output=folder / f"{way}.onnx", cascade=small)
-        say(f"{way} in {time.monotonic() - start:.0f} s: {tuned.winner.name}")
-        models[f"edgeinfer, {way}"] = tuned.path
-    return models
+        ways["tuned with cascade and labels"] = _sort_by_class(photos, folder / "labelled")
+    return {
+        f"edgeinfer, {way}": _tune(LARGE_MODEL, images, folder / f"{way}.onnx", DEFAULT_MODEL)
+        for way, images in ways.items()
+    }
 
 
 def _copy(folder: Path, paths: list[str]) -> Path:

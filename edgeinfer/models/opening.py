@@ -5,10 +5,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from edgeinfer.models.cascade_scorer import CascadeScorer, Scorer
+from edgeinfer.models.first_pass import TwoPassScorer
 from edgeinfer.models.prepare import prepare_small_model
 from edgeinfer.models.scorer import GraphScorer
 from edgeinfer.models.spec import ModelSpec
-from edgeinfer.models.tuned import Settings
+from edgeinfer.models.tuned import FirstPass, Settings
 from edgeinfer.runtime.devices import find_devices
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
@@ -39,10 +40,12 @@ def open_model(
     """Open a model as it was tuned, except where the caller has chosen otherwise."""
     settings, hardware = settings_of(spec, mode, streams, batch_size, hardware)
     tuning = spec.tuning
-    small = None
+    first: SmallModel | FirstPass | None = None
     if tuning and tuning.cascade:
-        small = SmallModel(prepare_small_model(spec, tuning.cascade), tuning.cascade.threshold)
-    return open_scorer(spec, settings, hardware, small, share_threads=streams is None)
+        first = SmallModel(prepare_small_model(spec, tuning.cascade), tuning.cascade.threshold)
+    elif tuning and tuning.first_pass:
+        first = tuning.first_pass
+    return open_scorer(spec, settings, hardware, first, share_threads=streams is None)
 
 
 def settings_of(
@@ -69,16 +72,18 @@ def open_scorer(
     spec: ModelSpec,
     settings: Settings,
     hardware: HardwareSettings,
-    small: SmallModel | None = None,
+    first: SmallModel | FirstPass | None = None,
     *,
     share_threads: bool = False,
 ) -> Scorer:
-    """Open a graph with exactly these settings: alone, or as the large model behind `small`."""
-    if small is None:
+    """Open a graph with exactly these settings: alone, or behind what answers `first`."""
+    if first is None:
         return GraphScorer(spec, settings, hardware, share_threads)
+    if isinstance(first, FirstPass):
+        return TwoPassScorer(spec, first, settings, hardware, share_threads)
     unbatched = replace(settings, batch_size=None)  # few inputs of a batch reach the large model
     return CascadeScorer(
-        GraphScorer(small.spec, settings, hardware, share_threads),
+        GraphScorer(first.spec, settings, hardware, share_threads),
         GraphScorer(spec, unbatched, hardware, share_threads),
-        small.threshold,
+        first.threshold,
     )

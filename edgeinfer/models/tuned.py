@@ -1,4 +1,4 @@
-"""What `tune` adds to an ONNX file: settings for one machine, and a cascade's small model.
+"""What `tune` adds to an ONNX file: settings for one machine, and a first pass or a small model.
 
 The file's own graph is the large model, so any other tool gets the careful answer from it.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Self
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from edgeinfer.errors import ModelError
 from edgeinfer.models.card import check_version, parse_json
@@ -23,11 +23,13 @@ from edgeinfer.runtime.modes import HardwareMode
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-TUNING_VERSION = 1
+TUNING_VERSION = 2  # the newest that can be read
 TUNING_KEY = "edgeinfer.tuning"  # in a model's metadata
 SMALL_MODEL = "edgeinfer.small_model"  # an unused initializer: the bytes of a whole ONNX file
 
 _Count = Annotated[int, Meta(ge=1, le=1024)]
+_Side = Annotated[int, Meta(ge=1, le=8192)]
+_Score = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -44,18 +46,31 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class CascadeTuning(Struct, frozen=True, forbid_unknown_fields=True):
     """The large model answers when the small one's best score is under `threshold`."""
 
-    threshold: Annotated[float, Meta(ge=0, le=1)]
+    threshold: _Score
     sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]  # of the small model
+
+
+class FirstPass(Struct, frozen=True, forbid_unknown_fields=True):
+    """The model first runs at this size, and again at its own under a score of `threshold`."""
+
+    width: _Side
+    height: _Side
+    threshold: _Score
 
 
 class Tuning(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What `tune` found, as it is stored in a model's metadata."""
 
-    version: Annotated[int, Meta(ge=1)] = TUNING_VERSION
+    version: Annotated[int, Meta(ge=1)] = 1
     summary: str = ""
     machine: str = ""  # the one that `settings` were measured on
     settings: Settings = Settings()
     cascade: CascadeTuning | None = None
+    first_pass: FirstPass | UnsetType = UNSET  # then left out, since version 1 has no such key
+
+    def __post_init__(self) -> None:
+        # The lowest that can say it, so that older installations read all that they can.
+        msgspec.structs.force_setattr(self, "version", 2 if self.first_pass else 1)
 
     @classmethod
     def of(cls, metadata: Mapping[str, str], path: Path) -> Self | None:

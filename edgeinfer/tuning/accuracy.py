@@ -23,7 +23,7 @@ FEWEST_IMAGES = 20
 MOST_IMAGES = 1000
 _FLIPS_PER_LOSS = 8  # more changed answers than this, for each that may be lost, is another model
 _DRIFT_PER_LOSS = 5  # how far the best score may move, as a multiple of what may be lost
-_THRESHOLDS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
+_THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,9 @@ class Sample:
             fault = f"moves the best score by {drift:.2f} on average"
         return Verdict(kept, agreement, fault)
 
-    def thresholds(self, small: Scores, large: Scores, keep: float) -> list[float]:
+    def thresholds(
+        self, small: Scores, large: Scores, keep: float, lowest: float = 0.5
+    ) -> list[float]:
         """A cascade's thresholds to try, given the scores of its two models on these images.
 
         The first is the lowest from which all hold here. Safer ones follow, in case validation
@@ -91,7 +93,8 @@ class Sample:
         aim = min(self.judge(large, keep).kept, keep)
         holding: list[float] = []
         for threshold in reversed(_THRESHOLDS):
-            if self.judge(cascaded(small, large, threshold), keep).kept < aim:
+            kept = self.judge(cascaded(small, large, threshold), keep).kept
+            if threshold < lowest or kept < aim:
                 break
             holding.insert(0, threshold)
         return holding[::2]

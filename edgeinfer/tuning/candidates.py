@@ -1,4 +1,4 @@
-"""The set-ups that `tune` tries: a graph, a device to run it, and perhaps a small model first."""
+"""The set-ups that `tune` tries: a graph, a device to run it, and perhaps something first."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,18 +7,23 @@ from msgspec.structs import replace
 
 from edgeinfer.errors import DeviceError
 from edgeinfer.models.classifier import Classifier
+from edgeinfer.models.first_pass import takes_pixels
 from edgeinfer.models.opening import SmallModel, open_scorer
 from edgeinfer.models.spec import ModelSpec
-from edgeinfer.models.tuned import Settings
+from edgeinfer.models.tuned import FirstPass, Settings
 from edgeinfer.runtime.devices import CPU, Device, find_devices
 from edgeinfer.runtime.hardware import HardwareSettings
 from edgeinfer.runtime.modes import HardwareMode
 from edgeinfer.runtime.providers import OPENVINO_CPU
 from edgeinfer.tuning.timing import Goal
+from edgeinfer.vision.orientation import Size
 
 _PARTS_OF_AUTO = (HardwareMode.GPU, HardwareMode.NPU, HardwareMode.NNAPI, HardwareMode.CPU)
 _BATCH_SIZES = (4, 16)
 _CPU_BATCH_SIZES = (4,)  # a larger batch only crowds the caches
+_FIRST_PASS_SHARES = (160 / 224, 176 / 224)  # of each side. Below that, too few answers are sure
+_SIDE_STEP = 16
+_LEAST_SIDE = 64
 
 
 class Graph(NamedTuple):
@@ -37,17 +42,30 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """One way to run a model. With `small`, it is a cascade whose large model is `graph`."""
+    """One way to run a model. With `small` or `first_size`, a cascade that ends in `graph`."""
 
     graph: Graph
     settings: Settings
     small: Graph | None = None
+    first_size: Size | None = None  # of a first pass of `graph` itself
     threshold: float = 0.0
 
     def __str__(self) -> str:
-        if not self.small:
-            return self.graph.precision
-        return f"{self.small.precision} small, then {self.graph.precision} under {self.threshold:g}"
+        precision = self.graph.precision
+        if self.small:
+            return f"{self.small.precision} small, then {precision} under {self.threshold:g}"
+        if self.first_size:
+            width, height = self.first_size
+            return f"{precision} at {width}x{height}, then full size under {self.threshold:g}"
+        return precision
+
+    @property
+    def is_cascade(self) -> bool:
+        return bool(self.small or self.first_size)
+
+    @property
+    def first_pass(self) -> FirstPass | None:
+        return FirstPass(*self.first_size, self.threshold) if self.first_size else None
 
     @property
     def size(self) -> int:
@@ -55,8 +73,8 @@ class Setup:
         return sum(graph.spec.path.stat().st_size for graph in (self.graph, self.small) if graph)
 
     def load(self, hardware: HardwareSettings) -> Classifier:
-        small = SmallModel(self.small.spec, self.threshold) if self.small else None
-        return Classifier.of(open_scorer(self.graph.spec, self.settings, hardware, small))
+        first = SmallModel(self.small.spec, self.threshold) if self.small else self.first_pass
+        return Classifier.of(open_scorer(self.graph.spec, self.settings, hardware, first))
 
 
 def find_targets(mode: HardwareMode, goal: Goal, hardware: HardwareSettings) -> list[Target]:
@@ -87,6 +105,23 @@ def has_reduced_float(device: Device) -> bool:
     route = device.route
     is_openvino = route.provider == OPENVINO_CPU.provider and route.kind != "NPU"
     return bool(route.exact or route.fast or is_openvino)
+
+
+def first_pass_sizes(spec: ModelSpec) -> list[Size]:
+    """The smaller inputs at which the model may answer first. The smallest is first."""
+    # With several labels to a picture, one sure score says nothing of the others.
+    if not takes_pixels(spec) or spec.card.output_kind == "multi_label":
+        return []
+    geometry = spec.geometry
+    sizes = {
+        (_side(geometry.width, share), _side(geometry.height, share))
+        for share in _FIRST_PASS_SHARES
+    }
+    return sorted(size for size in sizes if min(size) >= _LEAST_SIDE)
+
+
+def _side(full: int, share: float) -> int:
+    return round(full * share / _SIDE_STEP) * _SIDE_STEP
 
 
 def arrangements(model: Classifier, goal: Goal) -> list[dict[str, int]]:

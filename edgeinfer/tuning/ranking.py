@@ -79,7 +79,7 @@ class Ranking:
                 self._progress(f"measuring {setup} on {_runs_on(model)}")
                 if scores is None:
                     scores = scores_of(model, self.validation.paths)
-                verdict = self.validation.judge(scores, self.keep, same_model=setup.small is None)
+                verdict = self.validation.judge(scores, self.keep, same_model=not setup.is_cascade)
                 is_best = self._rank(setup, model, scores, verdict, ignore_speed)
                 if is_best:
                     cleanup.pop_all()
@@ -87,6 +87,10 @@ class Ranking:
             self.rows.append(Candidate(str(setup), size=setup.size, lost_because=str(error)))
             return False
         return verdict.fault is None
+
+    def is_as_fast(self, row: Candidate) -> bool:
+        """Whether `row` is the best, or slower by no more than may be noise."""
+        return row.rate is not None and row.rate * MIN_SPEEDUP >= self.best.rate
 
     def refuse(self, name: str, reason: str) -> None:
         """Add a row for a candidate that could not be made."""

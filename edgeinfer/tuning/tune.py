@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack, get_args
 
+from msgspec import UNSET
+
 from edgeinfer.errors import ConfigError, InputError, ModelError
 from edgeinfer.evaluation.truth import truth_if_any
 from edgeinfer.graph.files import read_model
@@ -114,9 +116,8 @@ def tune(
     with Classifier.of(open_scorer(spec, _REFERENCE, {})) as original:
         paths = usable_images(folder, original, skipped.append)
         half = len(paths) // 2
-        calibration_images = paths[:half]
+        calibration = Sample.of(paths[:half], original, classes)
         validation = Sample.of(paths[half:], original, classes)
-        threshold_sample = Sample.of(calibration_images, original, classes) if small else None
     unmatched = list(truth.unmatched)
     if validation.has_wrong_labels:
         cause = "by its subfolders' names, the model does no better than chance"
@@ -124,10 +125,12 @@ def tune(
 
     ranking = Ranking(validation, keep, Timer(paths, goal), hardware, progress)
     with tempfile.TemporaryDirectory() as scratch, closing(ranking):
-        search = Search(ranking, Path(scratch), calibration_images, hardware, progress)
+        search = Search(ranking, Path(scratch), calibration, hardware, progress)
         search.try_precisions(spec, targets)
-        if small and threshold_sample:
-            search.try_cascades(small, threshold_sample)
+        single = search.try_int8_head()
+        if small:
+            search.try_cascades(single, small)
+        search.try_first_passes(single)
         search.try_arrangements(goal)
         best = ranking.best
         is_emulated = best.model.predictor.device.is_emulated  # its speed says nothing of a chip
@@ -172,7 +175,11 @@ def _write(setup: Setup, measured_on: str, destination: ModelOutput) -> None:
         small_file = small.SerializeToString()
         cascade = CascadeTuning(setup.threshold, hashlib.sha256(small_file).hexdigest())
     tuning = Tuning(
-        summary=str(setup), machine=measured_on, settings=setup.settings, cascade=cascade
+        summary=str(setup),
+        machine=measured_on,
+        settings=setup.settings,
+        cascade=cascade,
+        first_pass=setup.first_pass or UNSET,
     )
     model = read_model(setup.graph.spec.path)
     set_tuning(model, tuning, small_file)

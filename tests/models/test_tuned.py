@@ -91,7 +91,7 @@ def test_a_plain_export_is_the_large_model_alone(version_1, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2, "new": 1}, "is version 2.*upgrade edgeinfer"),
+        ({"version": 3, "new": 1}, "is version 3.*upgrade edgeinfer"),
         ({"settings": {"streams": 0}}, "is not valid"),
         ({"cascade": {"threshold": 0.5, "sha256": "../other"}}, "is not valid"),
         ({"cascade": {"threshold": 0.5, "sha256": "0" * 64}}, "missing or damaged"),

@@ -287,6 +287,9 @@ def test_mobilenets_plain_int8_is_rejected(data, tune, faster, monkeypatch):
     assert 0.7 < plain.agreement < 0.96
     assert not tuned.too_few_images
     assert "int8" not in tuned.winner.name
+    head = next(row for row in tuned.candidates if row.name == "float with an int8 head")
+    assert head.agreement > 0.98
+    assert any("at 160x160" in row.name and row.kept >= 0.99 for row in tuned.candidates)
 
 
 @pytest.mark.parametrize("cascade", [False, True])
