@@ -98,7 +98,7 @@ def classify_card(
             else:
                 print("".join(done.rows), end="", flush=True)
 
-        results = pipeline.results(card.frames(wanted, reach, fps))
+        results = pipeline.results(card.frames(wanted, reach, fps, steps.patience))
         if isinstance(rows, VerdictRows):
             files = _judged(results, steps, wanted, folder, rows)
         else:

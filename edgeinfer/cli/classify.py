@@ -76,7 +76,7 @@ def classify(
         output = replace(output, format=format_for(file, output.format))
         return classify_card(inputs, fps, sort_into, file, steps, sinks, model, hardware, output)
     output = replace(output, format=output.format or "table")
-    frames = files(*inputs, fps=fps)
+    frames = files(*inputs, fps=fps, patience=steps.patience)
     pipeline = Pipeline(steps, sinks, model, hardware, output, watched=inputs)
     tally = Tally()
 

@@ -81,7 +81,9 @@ def camera(
         _require_decoder(hwaccel)
         from edgeinfer.sources.playback import played_shots
 
-        connect = partial(played_shots, str(location), fps, hwaccel, interval + timeout)
+        connect = partial(
+            played_shots, str(location), fps, hwaccel, interval + timeout, patience=patience
+        )
         memory = None  # its start does not follow on its end
     elif isinstance(location, int | str):
         _require_decoder(hwaccel)

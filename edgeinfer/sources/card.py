@@ -52,7 +52,9 @@ class Card:
     def paths(self) -> list[str]:
         return [file.path for series in self._series.values() for file in series]
 
-    def frames(self, wanted: Collection[str], reach: int, fps: float | None) -> Stream[Frame]:
+    def frames(
+        self, wanted: Collection[str], reach: int, fps: float | None, patience: float | None = None
+    ) -> Stream[Frame]:
         """The frames of the `wanted` paths, and of the `reach` neighbours on either side of each.
 
         A clip that is only a neighbour gives just its first frame.
@@ -65,11 +67,11 @@ class Card:
             batches += [files] if is_clips else [[file] for file in files]
 
         def read(batch: list[CardFile]) -> Iterator[Frame | Notice]:
-            parts = (_read(file, wanted, fps) for file in batch)
+            parts = (_read(file, wanted, fps, patience) for file in batch)
             return next(parts) if len(batch) == 1 else overlapped(parts)
 
         frames: Stream[Any] = Stream(batches, name="inputs").flat_map(read, name="files")
-        return frames
+        return frames.declare(patience=patience)
 
 
 def _with_neighbours(series: list[CardFile], wanted: Collection[str], reach: int) -> list[CardFile]:
@@ -80,12 +82,14 @@ def _with_neighbours(series: list[CardFile], wanted: Collection[str], reach: int
     return [file for index, file in enumerate(series) if index in kept]
 
 
-def _read(file: CardFile, wanted: Collection[str], fps: float | None) -> Part[Frame | Notice]:
+def _read(
+    file: CardFile, wanted: Collection[str], fps: float | None, patience: float | None
+) -> Part[Frame | Notice]:
     folder = Path(file.path).parent
     if not folder.is_dir():  # or all that is left would be written off as unreadable
         raise DeliveryError(f"{folder}: is gone. Put the card back, and run this again")
     if not is_video_name(file.path):
         yield photo_frame(file.path, file.folder)
         return
-    frames = frames_of_video(file.path, fps)
+    frames = frames_of_video(file.path, fps, patience=patience)
     yield from with_ends(frames if file.path in wanted else islice(frames, 1))

@@ -15,6 +15,7 @@ from edgeinfer.filesystem import SYSTEM_FOLDERS, is_hidden
 from edgeinfer.sources.extras import require
 from edgeinfer.sources.overlap import Part, overlapped
 from edgeinfer.sources.pace import check_rate
+from edgeinfer.sources.patience import check_patience
 from edgeinfer.stream import Notice, Stream
 from edgeinfer.vision import IMAGE_SUFFIXES, Frame, Origin
 from edgeinfer.vision.formats import blame
@@ -29,7 +30,9 @@ VIDEO_SUFFIXES = frozenset(
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
-def files(*inputs: str | os.PathLike[str], fps: float | None = None) -> Stream[Frame]:
+def files(
+    *inputs: str | os.PathLike[str], fps: float | None = None, patience: float | None = None
+) -> Stream[Frame]:
     """Stream the frames of images and videos on disk, in order. None is dropped.
 
     No image is read until a later step needs its pixels. Each video is a feed of its own, and its
@@ -39,13 +42,18 @@ def files(*inputs: str | os.PathLike[str], fps: float | None = None) -> Stream[F
         inputs: Each is a file, a folder with all that is below it, a glob pattern, or `-` for one
             image on standard input.
         fps: How many frames to take from each second of a video. By default all are taken.
+            The nearest key frame stands in for a frame within half an interval of it.
+        patience: If a video's key frames come within so many seconds, `gate`, `motion` and
+            `detect` check a still place at those alone, and the rest is decoded only if they
+            differ. Something that comes and goes between two key frames can be missed.
     """
     check_rate(fps)
+    check_patience(patience)
     names = [os.fspath(one) for one in inputs]
     frames: Stream[Any] = Stream(list(_batches(names)), name="inputs").flat_map(
-        partial(_frames_and_ends, fps=fps), name="files"
+        partial(_frames_and_ends, fps=fps, patience=patience), name="files"
     )
-    return frames
+    return frames.declare(patience=patience)
 
 
 def _batches(names: list[str]) -> Iterator[list[str]]:
@@ -57,10 +65,12 @@ def _batches(names: list[str]) -> Iterator[list[str]]:
             yield from ([name] for name in row)
 
 
-def _frames_and_ends(names: list[str], fps: float | None) -> Iterator[Frame | Notice]:
+def _frames_and_ends(
+    names: list[str], fps: float | None, patience: float | None
+) -> Iterator[Frame | Notice]:
     if len(names) == 1:
-        return with_ends(frames_of(names[0], fps))
-    return overlapped(with_ends(frames_of_video(name, fps)) for name in names)
+        return with_ends(frames_of(names[0], fps, patience))
+    return overlapped(with_ends(frames_of_video(name, fps, patience=patience)) for name in names)
 
 
 def with_ends(frames: Iterable[Frame]) -> Part[Frame | Notice]:
@@ -77,7 +87,9 @@ def with_ends(frames: Iterable[Frame]) -> Part[Frame | Notice]:
         yield FeedEnd(video)
 
 
-def frames_of(name: str, fps: float | None = None) -> Iterator[Frame]:
+def frames_of(
+    name: str, fps: float | None = None, patience: float | None = None
+) -> Iterator[Frame]:
     """The frames of one of the inputs of `files`."""
     if name == "-":
         yield Frame.of(sys.stdin.buffer, "<stdin>")
@@ -87,7 +99,7 @@ def frames_of(name: str, fps: float | None = None) -> Iterator[Frame]:
     for is_video, paths in groupby(find_media(name), is_video_name):
         found = True
         if is_video:
-            yield from overlapped(frames_of_video(path, fps) for path in paths)
+            yield from overlapped(frames_of_video(path, fps, patience=patience) for path in paths)
         else:
             yield from (photo_frame(path, folder) for path in paths)
     if not found:
@@ -101,7 +113,9 @@ def photo_frame(path: str, folder: str | None) -> Frame:
     return Frame(EncodedPicture(path, path), origin)
 
 
-def frames_of_video(path: str, fps: float | None, file: IO[bytes] | None = None) -> Part[Frame]:
+def frames_of_video(
+    path: str, fps: float | None, file: IO[bytes] | None = None, patience: float | None = None
+) -> Part[Frame]:
     """The frames of one video. A failure takes a frame's place, so that later files still count.
 
     With a `file` to read, `path` is only its name.
@@ -111,7 +125,7 @@ def frames_of_video(path: str, fps: float | None, file: IO[bytes] | None = None)
             require("av", "a video")
         from edgeinfer.sources.video import video_frames
 
-        yield from video_frames(path, fps, file)
+        yield from video_frames(path, fps, file, patience=patience)
     except InputError as error:
         yield Frame(BadPicture(path, error.cause), Origin(path))
 

@@ -77,7 +77,7 @@ def pts(packet: Packet) -> int:
 
 
 def _group(packets: list[Packet], next_key: "Packet | None") -> Group:
-    start = pts(packets[0])
-    own = [one for one in packets if one is not next_key and pts(one) >= start]
-    shown = sorted((one for one in own if not one.is_discard), key=pts)
+    """The frames that are shown before its key frame belong to the group before."""
+    packets = [one for one in packets if pts(one) >= pts(packets[0])]
+    shown = sorted((one for one in packets if one is not next_key and not one.is_discard), key=pts)
     return Group(packets, shown, next_key)

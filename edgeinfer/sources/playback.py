@@ -11,7 +11,12 @@ from edgeinfer.stream import stopping
 
 
 def played_shots(
-    path: str, fps: float | None, hwaccel: str | None, longest_pause: float, name: str
+    path: str,
+    fps: float | None,
+    hwaccel: str | None,
+    longest_pause: float,
+    name: str,
+    patience: float | None = None,
 ) -> Shots:
     """Play the video at `path` once, as the camera called `name`.
 
@@ -22,7 +27,7 @@ def played_shots(
     due = 0.0
     position: float | None = None  # of the last frame, in the recording
     try:
-        with closing(video_frames(path, fps, hwaccel=hwaccel)) as frames:
+        with closing(video_frames(path, fps, hwaccel=hwaccel, patience=patience)) as frames:
             for frame in frames:
                 seconds = frame.origin.timestamp
                 assert seconds is not None
@@ -33,7 +38,7 @@ def played_shots(
                 position = seconds
                 if stop.wait(max(0.0, due - time.monotonic())):
                     return
-                yield Shot(frame.picture, time.monotonic())
+                yield Shot(frame.picture, time.monotonic(), frame.key)
     except InputError as error:
         if position is None:
             raise

@@ -130,6 +130,9 @@ class Timeline:
             self.count += 1
         return chosen
 
+    def seconds_between(self, earlier: Packet, later: Packet) -> float:
+        return self._seconds(later.pts or 0) - self._seconds(earlier.pts or 0)
+
     def _seconds(self, pts: int) -> float:
         return float((pts - self._start) * self._tick)
 

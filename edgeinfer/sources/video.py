@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator
 from typing import IO, Any
 
 import av
@@ -11,12 +11,15 @@ from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 
+from edgeinfer import log
 from edgeinfer.runtime.cores import usable_cores
 from edgeinfer.sources.groups import Group, GroupReader, pts
-from edgeinfer.sources.hwaccel import live_codec, open_with_hwaccel
+from edgeinfer.sources.hwaccel import open_with_hwaccel, software_codecs
+from edgeinfer.sources.kept import PacketGroup
 from edgeinfer.sources.overlap import Part, overlapped
+from edgeinfer.sources.patience import KEY_JITTER
 from edgeinfer.sources.timeline import Choice, Packet, Timeline, repair_timestamps
-from edgeinfer.sources.video_display import DisplayReader
+from edgeinfer.sources.video_display import Display, DisplayReader
 from edgeinfer.sources.yuv import VideoPicture
 from edgeinfer.stream import stopping
 from edgeinfer.vision import Frame, Origin
@@ -34,15 +37,21 @@ _OPTIONS = {
 # A title need not be UTF-8. PyAV 19 allows for that by itself, but needs Python 3.12.
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _CODECS_WITH_GROUPS = ("h264", "hevc", "mjpeg")  # in which each packet is a frame that is shown
+_MOST_KEPT_PIXELS = 256 << 20  # of one group's wanted frames, which may all be in memory at once
 _END_TOLERANCE = 0.5  # seconds by which a whole video may end before its stated duration
 
 
 def video_frames(
-    path: str, fps: float | None, file: IO[bytes] | None = None, hwaccel: str | None = None
+    path: str,
+    fps: float | None,
+    file: IO[bytes] | None = None,
+    hwaccel: str | None = None,
+    patience: float | None = None,
 ) -> Generator[Frame, None, None]:
     """Every frame of the video at `path`, or `fps` for each second of it.
 
     With a `file` to read, `path` is only its name. `hwaccel` is a kind of hardware decoder.
+    With `patience`, the frames between key frames decode only when asked for their pixels.
     Damage costs only the frames that it touches, and raises `InputError` after the last frame.
     """
     with blame(path), _open(path, file, hwaccel) as container:
@@ -50,10 +59,10 @@ def video_frames(
         if stream.codec_context is None:
             raise UnusableError("has a video codec that is not supported")
         demuxer = _Demuxer(container, stream)
-        recording = _Recording(path, stream, fps)
+        recording = _Recording(path, stream, fps, patience)
         packets = repair_timestamps(demuxer.packets(), stream)
         may_skip = _has_true_times(container, stream)
-        if fps and may_skip and stream.codec_context.name in _CODECS_WITH_GROUPS:
+        if (fps or patience) and may_skip and stream.codec_context.name in _CODECS_WITH_GROUPS:
             reader = GroupReader(packets)
             yield from recording.decode_groups(reader.groups(), may_copy=hwaccel is None)
             packets = reader.rest()
@@ -67,15 +76,20 @@ def video_frames(
 class _Recording:
     """Decodes the wanted frames of one video stream."""
 
-    def __init__(self, path: str, stream: av.VideoStream, fps: float | None) -> None:
+    def __init__(
+        self, path: str, stream: av.VideoStream, fps: float | None, patience: float | None
+    ) -> None:
         self.is_damaged = False
         self.has_frames = False
         self._path = path
-        self._stream = stream
+        self._patience = patience
+        self._has_advised = False
+        self._frame_pixels = stream.codec_context.width * stream.codec_context.height
         self._stop = stopping()
         self._timeline = Timeline(stream, fps)
         self._display = DisplayReader(stream)
         self._codec = _set_up(stream.codec_context)
+        self._software_codec = software_codecs(self._codec)
         self._idle_codecs = deque([self._codec])
 
     def decode_in_turn(self, packets: Iterable[Packet], may_skip: bool) -> Iterator[Frame]:
@@ -136,35 +150,83 @@ class _Recording:
             if self._stop.is_set():
                 return
             chosen = self._timeline.choose(group.shown, group.next_key)
-            if chosen:
-                packets = group.needed_for(choice.packet for choice in chosen)
+            if not chosen:
+                continue
+            packets = group.needed_for(choice.packet for choice in chosen)
+            if self._may_keep(group, chosen):
+                yield self._keep_part(packets, chosen)
+            else:
                 yield self._decode_part(packets, chosen)
 
+    def _may_keep(self, group: Group, chosen: list[Choice]) -> bool:
+        """Whether the next key frame comes in time to tell if the `chosen` are worth decoding."""
+        if self._patience is None or group.next_key is None:
+            return False
+        key_interval = self._timeline.seconds_between(group.packets[0], group.next_key)
+        if key_interval > self._patience + KEY_JITTER:
+            self._advise(f"Key frames are {key_interval:.3g} s apart. Give that much patience.")
+            return False
+        if len(chosen) * self._frame_pixels > _MOST_KEPT_PIXELS:
+            self._advise("Too many frames lie between two key frames. Give a lower fps.")
+            return False
+        return key_interval > self._timeline.pace.interval
+
+    def _advise(self, hint: str) -> None:
+        if not self._has_advised:
+            self._has_advised = True
+            log.warning("patience cannot skim here", source=self._path, hint=hint)
+
+    def _keep_part(self, packets: list[Packet], chosen: list[Choice]) -> Part[Frame]:
+        """Decode the key frame, and give the other frames with just their packets."""
+        keys = list(self._pictures(packets[:1], {pts(packets[0])}))
+        if not keys:
+            yield from self._decode_part(packets, chosen)
+            return
+        _, key, display = keys[0]
+        kept = PacketGroup(self._new_codec, self._path, display, key.size)
+        wanted = {pts(choice.packet) for choice in chosen}
+        pictures: dict[int, Picture] = {}
+        for packet in packets:
+            picture = kept.add(packet)
+            if pts(packet) in wanted:
+                pictures[pts(packet)] = key if packet is packets[0] else picture
+        del picture  # which would be given its pixels, and keep them
+        for packet, number, seconds in chosen:
+            if pts(packet) in pictures:
+                yield self._frame(pictures.pop(pts(packet)), number, seconds, key)
+
     def _decode_part(self, packets: list[Packet], chosen: list[Choice]) -> Part[Frame]:
-        """`packets` begin with a key frame."""
-        wanted = {choice.packet.pts: choice for choice in chosen}
+        wanted = {pts(choice.packet): choice for choice in chosen}
+        for shown_at, picture, _ in self._pictures(packets, wanted):
+            choice = wanted.pop(shown_at)
+            yield self._frame(picture, choice.number, choice.seconds)
+
+    def _pictures(
+        self, packets: list[Packet], wanted: Container[int | None]
+    ) -> Iterator[tuple[int, Picture, Display]]:
+        """The pictures with the `wanted` timestamps, of `packets` that begin with a key frame."""
         display = copy.copy(self._display)
         try:
             codec = self._idle_codecs.pop()
         except IndexError:
-            codec = _set_up(live_codec(packets[0], None, self._path)[0])
+            codec = self._new_codec()
         for packet in [*packets, None]:
             if self._stop.is_set():
                 return
-            if packet is not None and pts(packet) < pts(packets[0]):
-                continue  # it belongs to the group before
             is_wanted = packet is None or packet.pts in wanted
             codec.skip_frame = "DEFAULT" if is_wanted else "NONREF"
             for frame in self._decode(codec, packet):
                 display.update(frame)
-                choice = wanted.pop(frame.pts, None)
                 if frame.is_corrupt:
                     self.is_damaged = True
-                elif choice:
-                    picture = VideoPicture(frame, self._path, display.current(codec))
-                    yield self._frame(picture, choice.number, choice.seconds)
+                elif frame.pts is not None and frame.pts in wanted:
+                    shown = display.current(codec)
+                    yield frame.pts, VideoPicture(frame, self._path, shown), shown
         codec.flush_buffers()
         self._idle_codecs.append(codec)
+
+    def _new_codec(self) -> VideoCodecContext:
+        return _set_up(self._software_codec())
 
     def _decode(self, codec: VideoCodecContext, packet: "Packet | None") -> list[av.VideoFrame]:
         try:
@@ -173,10 +235,12 @@ class _Recording:
             self.is_damaged = True
             return []
 
-    def _frame(self, picture: Picture, number: int, seconds: float) -> Frame:
+    def _frame(
+        self, picture: Picture, number: int, seconds: float, key: Picture | None = None
+    ) -> Frame:
         self.has_frames = True
         origin = Origin(self._path, number, timestamp=seconds, kind="video", expires=OLD)
-        return Frame(picture, origin)
+        return Frame(picture, origin, key=key)
 
 
 def _set_up(codec: VideoCodecContext) -> VideoCodecContext:

@@ -1,5 +1,6 @@
 """A sampled video gives true frames, and decodes only the packets that they need."""
 
+import json
 import threading
 from fractions import Fraction
 
@@ -11,6 +12,8 @@ from PIL import Image
 import edgeinfer as ei
 from edgeinfer.sources import groups, video
 from edgeinfer.sources.overlap import overlapped
+from tests.footage import Footage, Visitor, patch
+from tests.servers import write_video
 
 SHAPES = {
     "h264": ("libx264", "bframes=0"),
@@ -156,3 +159,71 @@ def test_overlapped_parts_raise_in_their_turn_and_are_all_closed():
         seen.extend(overlapped(map(part, range(100))))
     assert seen == [0] * 10 + [1]
     assert closed == begun <= set(range(7))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("fps", [None, 3, 0.2])
+def test_with_patience_the_frames_are_the_same(tmp_path, shape, fps):
+    path = record(tmp_path / "a.mp4", shape, count=90, rotation=90 if fps == 3 else 0)
+    plain, patient = list(ei.files(path, fps=fps)), list(ei.files(path, fps=fps, patience=2))
+    assert [frame.origin for frame in patient] == [frame.origin for frame in plain]
+    for one, other in zip(patient, plain, strict=True):
+        assert np.array_equal(one.pixels, other.pixels)
+
+
+def test_too_little_patience_decodes_all_and_says_so(tmp_path, caplog):
+    frames = list(ei.files(record(tmp_path / "a.mp4"), patience=1))
+    assert [frame.key for frame in frames] == [None] * 130
+    assert caplog.text.count("Key frames are 2 s apart") == 1
+
+
+@pytest.fixture
+def garden(tmp_path):
+    """A visitor comes between two key frames, and another comes and goes between two."""
+    visitors = [
+        Visitor(patch((220, 30, 30)), 9.1, 13.5, (0.4, 0.7), 0.15),
+        Visitor(patch((30, 30, 220)), 22.2, 23.9, (0.6, 0.7), 0.15),
+    ]
+    pictures = map(Image.fromarray, Footage(30, visitors, size=(320, 180), fps=10).pictures())
+    (tmp_path / "card").mkdir()
+    return write_video(tmp_path / "card/a.mp4", pictures, fps=10, key_every=20, bit_rate=500_000)
+
+
+def test_patience_skims_the_quiet_stretches(garden, cli, color_model, decoded):
+    def visits(*options):
+        options = "--find", "motion", "--visits", "--format", "jsonl", *options
+        ran = cli("classify", garden, "-m", color_model, *options)
+        assert ran.code == 0
+        records = map(json.loads, ran.out.splitlines())
+        return [(one["label"], one["seconds"], one["duration"]) for one in records]
+
+    skimmed = visits("--patience", 2)
+    assert len(decoded) == 14 + 20  # the key frames, and the last group
+    long, brief = visits()
+    assert (long[0], brief[0]) == ("red", "blue")
+    assert skimmed == [long]
+
+
+def test_the_gate_gives_the_same_events_with_patience(garden, color_model):
+    def labels(patience):
+        frames = ei.files(garden, fps=5, patience=patience)
+        frames = frames.pipe(ei.regions, spot=ei.Box(0.37, 0.65, 0.43, 0.75)).pipe(ei.gate)
+        events = frames.pipe(ei.classify, ei.Classifier(color_model)).pipe(ei.changes)
+        return [(event.label, ei.record(event)["seconds"]) for event in events]
+
+    assert labels(2) == labels(None)
+    assert [label for label, _ in labels(2)] == ["green", "red", "green"]
+
+
+def test_sorting_has_no_patience_unless_it_is_given(garden, tmp_path, cli, color_model, decoded):
+    options = garden.parent, "-m", color_model, "--find", "motion", "--sort-into"
+    assert cli("classify", *options, tmp_path / "skimmed", "--patience", 2).code == 0
+    assert len(decoded) < 40
+    decoded.clear()
+    assert cli("classify", *options, tmp_path / "all").code == 0
+    assert len(decoded) > 280
+
+
+def test_a_camera_plays_a_video_with_patience(tmp_path):
+    frames = list(ei.camera(record(tmp_path / "a.mp4", count=12, key_every=5), patience=1))
+    assert frames[1].key is frames[0].picture
