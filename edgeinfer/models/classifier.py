@@ -30,7 +30,7 @@ class Classifier(GraphModel[Prediction]):
     """Names what an image shows. Call it with one image, or hand it to `classify` for a stream.
 
     Args:
-        model: An ONNX file, or the name of a timm model on the Hugging Face hub.
+        model: An ONNX file, or the name of a model on the Hugging Face hub.
         labels: A label file, a list, or a mapping from output numbers, in place of the model's own.
         preset: The name of a usual normalisation, such as "imagenet", for a model without a card.
         card: A `Card`, a dict or a JSON file, whose settings override the model's own.

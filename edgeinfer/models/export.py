@@ -29,7 +29,7 @@ def export(
     """Write a model's graph, its weights and its card to one file.
 
     Args:
-        model: An ONNX file, or the name of a timm model on the hub.
+        model: An ONNX file, or the name of a model on the hub.
         output: The file to write.
         plain: Write the bare graph for other tools: normalised float NCHW in, logits out, no card.
         overwrite: Replace `output` even if it is not an earlier export of the same model.

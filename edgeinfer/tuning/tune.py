@@ -77,7 +77,7 @@ def tune(
     """Write the fastest way to run a model on this device that keeps its accuracy.
 
     Args:
-        model: An ONNX file, or the name of a timm model on the hub.
+        model: An ONNX file, or the name of a model on the hub.
         images: A folder of images like those the model will see. Subfolders may name classes.
         output: The ONNX file to write.
         cascade: A small model with the same labels, to answer first when it is sure.

@@ -167,7 +167,7 @@ def test_a_processor_that_does_not_rescale(tmp_path):
 
 
 def test_an_unknown_processor_is_not_guessed_at(tmp_path):
-    path = transformers_export(tmp_path, image_processor_type="EfficientNetImageProcessor", size=8)
+    path = transformers_export(tmp_path, image_processor_type="PerceiverImageProcessor", size=8)
     with pytest.raises(ModelError, match="normalisation is unknown"):
         prepare(path)
     assert prepare(path, preset="signed").scoring.labels == ("a", "b", "c")
