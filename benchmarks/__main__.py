@@ -18,6 +18,7 @@ from benchmarks import (
     history,
     library,
     live,
+    patience,
     recordings,
     throughput,
     tuned,
@@ -32,6 +33,7 @@ SUITES = (
     library,
     live,
     recordings,
+    patience,
     freshness,
     tuned,
     daemon,
@@ -69,6 +71,8 @@ def bench(
         100,000 events; evaluate for its cost beside classify; embed for embeddings; teach and
         teach-bursts for 500 and 5,000 examples; recording for a result every 5 s of a file, and
         hour for a search for visits in one. All by default. Those on RTSP need mediamtx.
+        teach-bursts for 500 and 5,000 examples. All by default. Those on RTSP need mediamtx.
+        For what --patience saves there are quiet, visitor-h264 and visitor-h265.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

@@ -104,5 +104,6 @@ def _camera_text(probe: Probe) -> str:
 source = {value}
 {trust}fps = 2
 gate = true  # classify only when the picture changes
+# patience = 2  # far less CPU for a state such as a door; what is briefer than 2 s can be missed
 # regions.door.box = [0.1, 0.2, 0.4, 0.9]  # left, top, right, bottom; the page can draw it
 """

@@ -20,6 +20,7 @@ def camera_config(camera: CameraSettings) -> CameraConfig:
         fingerprint=camera.fingerprint,
         fps=camera.fps,
         gate=True,
+        patience=camera.patience,
     )
 
 

@@ -23,6 +23,7 @@ class Endpoint(Struct, frozen=True):
 class CameraSettings(Endpoint, frozen=True):
     fps: float = 5.0
     fingerprint: str | None = None  # of the certificate that is trusted at this host and port
+    patience: float | None = None
 
 
 class SinkSettings(Endpoint, frozen=True):

@@ -99,3 +99,11 @@ def test_the_whole_frame_is_classified_beside_regions(cli, color_model, tmp_path
     records = map(json.loads, cli("classify", tmp_path / "a.png", *options).out.splitlines())
     labels = {record.get("region"): record["top"][0]["label"] for record in records}
     assert labels == {None: "red", "left": "blue"}
+
+
+def test_patience_needs_a_step_that_tells_what_is_still(cli, color_model):
+    with LoopbackCamera(Image.new("RGB", (32, 24), "red")) as camera:
+        options = [camera.url, "-m", color_model, "--limit", 1, "--patience"]
+        assert cli("watch", *options, 2, "--gate").code == 0
+        assert "patience needs gate or find" in cli("watch", *options, 2).err
+        assert "patience must be" in cli("watch", *options, 0, "--gate").err

@@ -53,3 +53,13 @@ def test_the_status_names_the_decoder(tmp_path, color_model):
         with Daemon(tmp_path, config) as site:
             wait_until(lambda: camera_status(site, "gate").get("state") == "online")
             assert camera_status(site, "gate")["decoder"] == "h264 (software)"
+
+
+def test_key_frames_that_are_too_far_apart_get_a_hint(page, tmp_path, color_model):
+    with sending(lambda: live("h264", key_every=250)) as port:
+        camera = f'source = "tcp://127.0.0.1:{port}", gate = true, patience = 0.5'
+        with Daemon(tmp_path, f"{CONFIG}cameras.gate = {{ {camera} }}\n") as site:
+            assert "I-frame interval" in wait_until(lambda: camera_status(site, "gate").get("hint"))
+            sign_in(page, site, "#/camera?name=gate")
+            expect(page.get_by_text("I-frame interval")).to_be_visible()
+            check_screen(page, "hint")

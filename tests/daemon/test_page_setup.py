@@ -227,7 +227,10 @@ def test_a_camera_is_renamed_removed_and_brought_back(page, site, camera):
     type_in(page, pictures_a_second="many")
     control(page, "Save").click()
     expect(problem(page)).to_contain_text("a number")
-    type_in(page, pictures_a_second="2")
+    type_in(page, pictures_a_second="2", patience_in_seconds="soon")
+    control(page, "Save").click()
+    expect(problem(page)).to_contain_text("number of seconds")
+    type_in(page, patience_in_seconds="1,5")
     control(page, "Save").click()
     expect_camera_screen(page, "yard")
 
@@ -237,6 +240,7 @@ def test_a_camera_is_renamed_removed_and_brought_back(page, site, camera):
     expect(toast(tab)).to_contain_text("changed elsewhere")
     control(tab, "Show it as it is now").click()
     expect(tab.get_by_label("Pictures a second")).to_have_value("2")
+    expect(tab.get_by_label("Patience in seconds")).to_have_value("1.5")
 
     sign_in(page, site, "#/edit?camera=yard")
     type_in(page, name=MARKUP)

@@ -26,7 +26,7 @@ class Pieces(list):
         return len(data)
 
 
-def live(kind, codec="libx264", sound=False):
+def live(kind, codec="libx264", sound=False, key_every=10):
     """Red video in that container, at 30 frames a second and without end."""
     pieces = Pieces()
     options = {"flush_packets": "1"}
@@ -34,7 +34,7 @@ def live(kind, codec="libx264", sound=False):
         options["movflags"] = "frag_every_frame+empty_moov+default_base_moof"
     with av.open(pieces, "w", kind, container_options=options) as container:
         audio = container.add_stream("aac", 48000, layout="mono") if sound else None
-        settings = {"g": "10", "tune": "zerolatency", "x265-params": "log-level=none"}
+        settings = {"g": str(key_every), "tune": "zerolatency", "x265-params": "log-level=none"}
         video = container.add_stream(codec, 30, settings, width=64, height=64)
         for number in itertools.count():
             if audio:

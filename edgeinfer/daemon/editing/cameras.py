@@ -20,10 +20,12 @@ from edgeinfer.pipeline.build import live_frames
 
 MOST_CAMERAS = 64  # that are added on the page
 SLOWEST_FPS, FASTEST_FPS = 0.01, 60
+LONGEST_PATIENCE = 60
 
 
 class TypedCamera(Typed, kw_only=True):
     fps: float | None = None
+    patience: float | None = None  # 0 turns it off
     fingerprint: Text | None = None
 
 
@@ -79,7 +81,8 @@ async def try_camera(site: Site, camera: str | None, typed: TypedCamera) -> ei.F
     stored = None if camera is None else _stored(site, site.plan.setup, camera)
     settings = _settings(typed, stored)
     running = site.cameras.runners.get(camera or "")
-    is_unchanged = stored is not None and settings == replace(stored, fps=settings.fps)
+    rates = {"fps": settings.fps, "patience": settings.patience}
+    is_unchanged = stored is not None and settings == replace(stored, **rates)
     if is_unchanged and running and running.state == "online" and running.picture:
         return running.picture  # a device, and many a camera, serves only one reader
     config = camera_config(settings)
@@ -95,9 +98,18 @@ def _settings(typed: TypedCamera, stored: CameraSettings | None) -> CameraSettin
     if not SLOWEST_FPS <= fps <= FASTEST_FPS:
         raise ConfigError(f"the pictures a second must be from {SLOWEST_FPS} to {FASTEST_FPS}")
     settings = replace(settings, fps=fps, fingerprint=_fingerprint(typed, settings.url, stored))
+    settings = replace(settings, patience=_patience(typed, stored))
     config = camera_config(settings)
     live_frames(config.source, config)  # which checks that the settings go together
     return settings
+
+
+def _patience(typed: TypedCamera, stored: CameraSettings | None) -> float | None:
+    if typed.patience is None:
+        return stored.patience if stored else None
+    if not 0 <= typed.patience <= LONGEST_PATIENCE:
+        raise ConfigError(f"the patience must be from 0 to {LONGEST_PATIENCE} seconds")
+    return typed.patience or None
 
 
 def _fingerprint(typed: TypedCamera, url: str, stored: CameraSettings | None) -> str | None:

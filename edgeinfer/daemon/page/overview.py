@@ -21,6 +21,7 @@ from edgeinfer.daemon.runner import CameraRunner
 from edgeinfer.daemon.site import Site
 from edgeinfer.daemon.status import alert_fields
 from edgeinfer.pipeline.spec import MOTION
+from edgeinfer.sources.running_decoders import hint_for
 from edgeinfer.vision import Box, Frame, Guess
 from edgeinfer.vision.jpeg import to_jpeg
 from edgeinfer.vision.origin import WHOLE
@@ -94,6 +95,7 @@ def _camera(site: Site, runner: CameraRunner) -> Fields:
         "from_file": runner.name in site.config.cameras,
         "state": runner.state,
         "cause": cause or runner.error,
+        "hint": hint_for(runner.name),
         "own_steps": bool(plan.config.steps),
         "picture_age": None if captured_at is None else max(0, time.time() - captured_at),
         "is_folder": plan.is_folder,

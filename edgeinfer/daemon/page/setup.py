@@ -183,6 +183,7 @@ def _camera(site: Site, name: str, config: CameraConfig) -> dict[str, Any]:
         "from_file": name in site.config.cameras,
         "url": url,
         "fps": config.fps,
+        "patience": config.patience,
         "fingerprint": config.fingerprint,
         "revision": revision_of(site.plan.setup.of(name).settings),
     }

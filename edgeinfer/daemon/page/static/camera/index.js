@@ -34,6 +34,7 @@ export function mount(root, { query, signal }) {
 class CameraScreen {
   #state = el("span");
   #controls = el("div", { className: "row wrap" });
+  #hint = el("p", { className: "hint", role: "status", hidden: true });
   #gone = el("p", { className: "empty" });
   #tools = el("div", { className: "row wrap changes" });
   #places = el("div", { id: "places", role: "group", ariaLabel: "Regions" });
@@ -72,6 +73,7 @@ class CameraScreen {
     root.append(
       el("div", { className: "heading camera" }, title, this.#controls),
       this.#gone,
+      this.#hint,
       this.#workspace,
     );
   }
@@ -81,6 +83,8 @@ class CameraScreen {
     this.#workspace.hidden = !camera;
     this.#controls.hidden = !camera;
     this.#gone.hidden = Boolean(camera);
+    this.#hint.hidden = !camera?.hint;
+    update(this.#hint, camera?.hint);
     update(this.#state, camera && cameraDot(camera));
     if (!camera) return update(this.#gone, ...whyNoCamera());
 

@@ -14,6 +14,8 @@ import { firstSettings, revisionFor } from "./stored.js";
 
 const RENAMING =
   "Home Assistant will see a new device, so mend the automations that use the old one. History and teaching follow the new name.";
+const PATIENCE =
+  "Try 2 for a state such as a door: a still picture is then checked only at the camera’s key frames, which takes far less CPU. Something that comes and goes between two of them can be missed.";
 
 /** @type {import("../shared/router.js").Screen} */
 export async function mountAdd(root, { signal }) {
@@ -24,11 +26,14 @@ export async function mountAdd(root, { signal }) {
   if (settings.locked) return root.append(note("Cameras are added in the config file."));
 
   const name = textInput({ value: suggestedName(settings) });
+  const naming = field("Name", name, "Home Assistant names its device and entities after it.");
+  const patience = patienceField(null);
   const form = cameraForm({
     devices: settings.devices,
-    fields: field("Name", name, "Home Assistant names its device and entities after it."),
+    fields: el("div", { className: "stack" }, naming, patience.element),
     async save(endpoint) {
-      const saved = await send("POST", "page/cameras", { name: name.value, ...endpoint });
+      const details = { name: name.value, patience: patience.value() };
+      const saved = await send("POST", "page/cameras", { ...details, ...endpoint });
       toastDone(`“${saved.name}” is added.`);
       if (!signal.aborted) redirect("/camera", { name: saved.name });
     },
@@ -113,14 +118,31 @@ function detailFields(stored) {
   name.oninput = () => write(warning, name.value.trim() === stored.name ? "" : RENAMING);
   const rate = field("Pictures a second", fps, "Fewer take less CPU.");
   const pair = el("div", { className: "pair" }, field("Name", name), rate);
+  const patience = patienceField(stored.patience);
   return {
-    element: el("div", { className: "stack" }, pair, warning),
+    element: el("div", { className: "stack" }, pair, warning, patience.element),
     values() {
       const number = Number(fps.value.replace(",", "."));
       if (!(Number.isFinite(number) && number > 0)) {
         throw new UserError("Give the pictures a second as a number above 0.");
       }
-      return { name: name.value, fps: number };
+      return { name: name.value, fps: number, patience: patience.value() };
+    },
+  };
+}
+
+/** @param {number | null} seconds */
+function patienceField(seconds) {
+  const input = textInput({ value: `${seconds ?? ""}`, inputMode: "decimal", placeholder: "Off" });
+  return {
+    element: field("Patience in seconds", input, PATIENCE),
+    /** 0 for none. */
+    value() {
+      const number = Number(input.value.replace(",", "."));
+      if (!(Number.isFinite(number) && number >= 0)) {
+        throw new UserError("Give the patience as a number of seconds, or leave it empty.");
+      }
+      return number;
     },
   };
 }
@@ -135,6 +157,7 @@ function readOnly(stored, { config_file }) {
     ["User name", stored.username ?? "None"],
     ["Password", stored.has_password ? "Set" : "None"],
     ["Pictures a second", `${stored.fps}`],
+    ["Patience", stored.patience ? `${stored.patience} s` : "Off"],
   ].flatMap(([term, value]) => [el("dt", {}, term), el("dd", {}, value)]);
   const where = `It is set in the config file, ${config_file}. Change it there.`;
   return el(

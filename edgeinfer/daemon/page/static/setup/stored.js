@@ -13,7 +13,7 @@ import { el, write } from "../shared/dom.js";
  * @property {string} revision
  */
 
-/** @typedef {Stored & {fps: number}} StoredCamera */
+/** @typedef {Stored & {fps: number, patience: number | null}} StoredCamera */
 /** @typedef {"broker" | "webhook"} Kind */
 /** @typedef {{connected: boolean, waiting: number}} Delivery */
 /** @typedef {Stored & Delivery & {key: string, kind: Kind, pictures: boolean}} StoredSink */

@@ -42,6 +42,7 @@ import { ApiError, get, poll, refreshAfterChanges } from "./api.js";
  * @property {boolean} from_file
  * @property {"off" | "starting" | "online" | "offline"} state
  * @property {string | null} cause
+ * @property {string | null} hint Why its patience saves nothing.
  * @property {boolean} own_steps
  * @property {number | null} picture_age
  * @property {boolean} is_folder
