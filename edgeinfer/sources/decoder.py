@@ -13,8 +13,7 @@ from edgeinfer.sources.hwaccel import is_pipelined, software_codecs
 from edgeinfer.sources.kept import KeptPicture, PacketGroup
 from edgeinfer.sources.live import Shot
 from edgeinfer.sources.pace import Pace
-from edgeinfer.sources.patience import KEY_JITTER, MAX_KEPT_BYTES
-from edgeinfer.sources.running_decoders import set_hint
+from edgeinfer.sources.patience import KEY_JITTER, MAX_KEPT_BYTES, KeyFrameAdvice
 from edgeinfer.sources.timeline import Packet
 from edgeinfer.sources.video_display import AS_STORED, DisplayReader
 from edgeinfer.sources.yuv import VideoPicture
@@ -101,7 +100,9 @@ class LiveDecoder:
         )
         self._patience = patience
         self._kept: _Kept | None = None
-        self._has_advised = False
+        self._advice = None
+        if patience and not is_pipelined(codec):
+            self._advice = KeyFrameAdvice(name, patience)
 
     def feed(self, packet: Packet, arrived: float, now: float) -> Iterator[Shot]:
         """Take the next packet, and give a picture if one is due. The times are monotonic."""
@@ -112,6 +113,11 @@ class LiveDecoder:
 
         is_key = packet.is_keyframe
         key_interval = arrived - self._last_key
+        if self._kept and not (is_key or self._may_keep_more(self._kept, key_interval)):
+            self._kept = None  # its packets are still held, and are decoded after all
+        if self._advice:
+            is_saving = self._kept is not None or key_interval <= self._pace.interval
+            self._advice.note(arrived, has_saved=is_key and is_saving)
         if is_key:
             self._kept = None
             self._next_key = arrived + key_interval
@@ -131,7 +137,7 @@ class LiveDecoder:
         self._note_arrival(packet, arrived)
         if is_key and self._may_keep(key_interval):
             yield from self._start_keeping(packet, arrived)
-        elif self._kept and self._may_keep_more(self._kept, key_interval):
+        elif self._kept:
             yield from self._keep(self._kept, packet, arrived)
         elif is_key and self._pace.is_due(arrived + self._slack):
             yield from self._show(self._decode_key(packet, arrived), arrived)
@@ -143,39 +149,16 @@ class LiveDecoder:
 
     def _may_keep(self, key_interval: float) -> bool:
         """Whether to keep the packets after a key frame that came so long after the last."""
-        if self._patience is None:
-            return False
-        if is_pipelined(self._codec):
-            self._advise("Patience has no effect with this hardware decoder. Leave out hwaccel.")
+        if self._patience is None or is_pipelined(self._codec):
             return False
         if key_interval == math.inf:  # the first
             key_interval = self._patience
-        if key_interval > self._patience + KEY_JITTER:
-            self._advise_more_keys()
-            return False
-        self._advise(None)
-        return key_interval > self._pace.interval  # or else key frames are all that is needed
+        # At a lower rate than theirs, key frames are all that is decoded anyway.
+        return self._pace.interval < key_interval <= self._patience + KEY_JITTER
 
     def _may_keep_more(self, kept: _Kept, since_key: float) -> bool:
-        """If not, the packets that are held are decoded after all."""
         assert self._patience
-        if since_key <= self._patience + KEY_JITTER and kept.group.nbytes <= MAX_KEPT_BYTES:
-            return True
-        self._kept = None
-        self._advise_more_keys()
-        return False
-
-    def _advise_more_keys(self) -> None:
-        self._advise(
-            f"Key frames are too far apart for a patience of {self._patience:g} s, so every frame "
-            "is decoded. Shorten the camera's I-frame interval (GOP), and turn off any smart codec."
-        )
-
-    def _advise(self, hint: str | None) -> None:
-        set_hint(self._name, hint)
-        if hint and not self._has_advised:
-            self._has_advised = True
-            log.warning("patience saves nothing", source=self._name, hint=hint)
+        return since_key <= self._patience + KEY_JITTER and kept.group.nbytes <= MAX_KEPT_BYTES
 
     def _start_keeping(self, packet: Packet, arrived: float) -> Iterator[Shot]:
         self._follow_drift(arrived)

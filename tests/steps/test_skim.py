@@ -51,13 +51,13 @@ def decoded(monkeypatch):
     return groups
 
 
-def frames_of(video, patience=2, fps=5):
+def frames_of(video, patience=2, fps=5, clock=lambda number: number / FPS):
     with av.open(str(video)) as file:
         packets = [packet for packet in file.demux() if packet.size]
         codec, _ = live_codec(packets[0], None, "cam")
         decoder = LiveDecoder(codec, DisplayReader(file.streams.video[0]), "cam", fps, patience)
     for number, packet in enumerate(packets):
-        for shot in decoder.feed(packet, number / FPS, number / FPS):
+        for shot in decoder.feed(packet, clock(number), clock(number)):
             origin = ei.Origin("cam", number, timestamp=shot.arrived, kind="camera")
             yield ei.Frame(shot.picture, origin, key=shot.key)
 
@@ -150,14 +150,17 @@ def test_held_frames_are_looked_at_before_an_outage(film):
 def test_far_key_frames_fall_back_to_decoding(film, monkeypatch, limit):
     if limit == "bytes":
         monkeypatch.setattr(decoding, "MAX_KEPT_BYTES", 100)
-    patience = 1 if limit == "time" else 10
-    video = film(yard(9, (5.1, 5.9), speed=0), key_every=100)
+    patience = 1 if limit == "time" else 4
+    video = film(yard(18, (5.1, 5.9), speed=0), key_every=100)
     frames = list(stream_of(frames_of(video, patience)).pipe(ei.gate))
-    assert times_of(frames) == pytest.approx(np.arange(45) / 5)
+    assert times_of(frames) == pytest.approx(np.arange(90) / 5)
     assert times_of(filter(has_visitor, frames)) == [5.2, 5.4, 5.6, 5.8]
     assert "I-frame interval" in hint_for("cam")
-    list(frames_of(film(yard(1))))
-    assert limit == "bytes" or hint_for("cam") is None
+
+
+def test_a_pause_of_the_network_is_not_blamed_on_the_camera(film):
+    frames = frames_of(film(yard(12)), clock=lambda number: number / FPS + 4 * (number > 120))
+    assert {hint_for("cam") for _ in frames} == {None}
 
 
 def test_an_rtsp_camera_is_skimmed_and_its_frames_last_longer(film, decoded):
