@@ -100,9 +100,7 @@ class LiveDecoder:
         )
         self._patience = patience
         self._kept: _Kept | None = None
-        self._advice = None
-        if patience and not is_pipelined(codec):
-            self._advice = KeyFrameAdvice(name, patience)
+        self._advice = KeyFrameAdvice(name, patience) if patience else None
 
     def feed(self, packet: Packet, arrived: float, now: float) -> Iterator[Shot]:
         """Take the next packet, and give a picture if one is due. The times are monotonic."""
@@ -115,7 +113,7 @@ class LiveDecoder:
         key_interval = arrived - self._last_key
         if self._kept and not (is_key or self._may_keep_more(self._kept, key_interval)):
             self._kept = None  # its packets are still held, and are decoded after all
-        if self._advice:
+        if self._advice and self._can_keep(packet):
             is_saving = self._kept is not None or key_interval <= self._pace.interval
             self._advice.note(arrived, has_saved=is_key and is_saving)
         if is_key:
@@ -135,7 +133,7 @@ class LiveDecoder:
 
         self._held.append(packet)
         self._note_arrival(packet, arrived)
-        if is_key and self._may_keep(key_interval):
+        if is_key and self._can_keep(packet) and self._may_keep(key_interval):
             yield from self._start_keeping(packet, arrived)
         elif self._kept:
             yield from self._keep(self._kept, packet, arrived)
@@ -147,9 +145,14 @@ class LiveDecoder:
             if is_due:
                 yield from self._show(frames, arrived)
 
+    def _can_keep(self, packet: Packet) -> bool:
+        """Without timestamps, only decoding tells the order in which B-frames are shown."""
+        is_order_known = packet.pts is not None or not self._codec.reorder_depth
+        return is_order_known and not is_pipelined(self._codec)
+
     def _may_keep(self, key_interval: float) -> bool:
         """Whether to keep the packets after a key frame that came so long after the last."""
-        if self._patience is None or is_pipelined(self._codec):
+        if self._patience is None:
             return False
         if key_interval == math.inf:  # the first
             key_interval = self._patience
@@ -167,7 +170,8 @@ class LiveDecoder:
             display = self._display.current(self._codec)
             new_codec = software_codecs(self._codec)
             group = PacketGroup(new_codec, self._name, display, shot.picture.size)
-            self._kept = _Kept(group, packet, shot.picture, self._codec.reorder_depth)
+            if self._can_keep(packet):  # which the first key frame has only now shown
+                self._kept = _Kept(group, packet, shot.picture, self._codec.reorder_depth)
             yield shot._replace(key=shot.picture)
 
     def _keep(self, kept: _Kept, packet: Packet, arrived: float) -> Iterator[Shot]:

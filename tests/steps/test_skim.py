@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 import edgeinfer as ei
+from edgeinfer.pipeline.build import Steps
+from edgeinfer.pipeline.spec import StepsSpec
 from edgeinfer.sources import decoder as decoding
 from edgeinfer.sources.decoder import LiveDecoder
 from edgeinfer.sources.hwaccel import live_codec
@@ -16,6 +18,7 @@ from edgeinfer.sources.running_decoders import hint_for
 from edgeinfer.sources.video_display import DisplayReader
 from edgeinfer.testing import LoopbackCamera
 from tests.servers import MediaMtx, Publisher, write_video
+from tests.tiny_detectors import save_detector, scene
 
 FPS = 25
 LEFT, RIGHT = ei.Box(0, 0, 0.5, 1), ei.Box(0.5, 0, 1, 1)
@@ -25,9 +28,9 @@ CODECS = [("libx264", 0), ("libx264", 2), ("libx265", 0), ("libx265", 2)]
 def yard(seconds, visit=(0, 0), speed=12):
     """A red thing is on the left from the first time of `visit` to the second."""
     ground = np.random.default_rng(0).integers(70, 150, (12, 20, 3), np.uint8)
-    scene = Image.fromarray(ground).resize((320, 192), Image.Resampling.BICUBIC)
+    backdrop = Image.fromarray(ground).resize((320, 192), Image.Resampling.BICUBIC)
     for number in range(seconds * FPS):
-        image = scene.copy()
+        image = backdrop.copy()
         if visit[0] <= number / FPS < visit[1]:
             left = 20 + round(speed * (number / FPS - visit[0]))
             image.paste((250, 20, 20), (left, 80, left + 30, 110))
@@ -36,8 +39,8 @@ def yard(seconds, visit=(0, 0), speed=12):
 
 @pytest.fixture
 def film(tmp_path):
-    def write(images, **settings):
-        return write_video(tmp_path / "a.mp4", images, **{"fps": FPS, "key_every": 50} | settings)
+    def write(images, name="a.mp4", **settings):
+        return write_video(tmp_path / name, images, **{"fps": FPS, "key_every": 50} | settings)
 
     return write
 
@@ -100,6 +103,30 @@ def test_a_group_is_decoded_once_while_its_packets_come(film, monkeypatch, codec
     assert len(fed) == 50
 
 
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_a_bare_stream_is_shown_in_order(film, b_frames):
+    ramp = (Image.new("RGB", (64, 64), (2 * number,) * 3) for number in range(125))
+    frames = list(frames_of(film(ramp, "a.h264", b_frames=b_frames), fps=None))
+    levels = [frame.pixels.mean() for frame in frames]
+    assert len(levels) > 115
+    assert levels == sorted(levels)
+    assert any(isinstance(frame.picture, KeptPicture) for frame in frames) == (b_frames == 0)
+
+
+@pytest.mark.parametrize(("codec", "b_frames"), CODECS)
+def test_a_damaged_packet_spoils_no_more_than_its_group(film, monkeypatch, codec, b_frames):
+    add = PacketGroup.add
+
+    def add_with_damage(group, packet):
+        is_hit = round(packet.pts * packet.time_base * FPS) in (60, 63)
+        return add(group, av.Packet(bytes(packet)[:9]) if is_hit else packet)
+
+    monkeypatch.setattr(PacketGroup, "add", add_with_damage)
+    frames = ei.Stream(frames_of(film(yard(6, (0, 6)), codec=codec, b_frames=b_frames)))
+    times = times_of(frames.filter(has_visitor).catch(ei.InputError))
+    assert [one for one in times if not 2 < one < 4] == pytest.approx(np.r_[:11, 20:30] / 5)
+
+
 def test_a_still_place_keeps_its_rate_and_is_not_decoded(film, decoded):
     frames = list(stream_of(frames_of(film(yard(15)))).pipe(ei.gate))
     assert times_of(frames) == pytest.approx(np.arange(75) / 5)
@@ -122,6 +149,17 @@ def test_visits_are_the_same_as_without_patience(film, speed, end):
     [visit] = visits_in(video, patience=2)
     assert [pytest.approx(visit)] == visits_in(video, patience=None)
     assert visit[0] == pytest.approx(6.8)
+
+
+@pytest.mark.parametrize("gate", [False, True])
+def test_a_detector_sees_the_frames_around_a_visit(film, tmp_path, decoded, gate):
+    empty, visited = scene(), scene(red=(0.1, 0.2, 0.3, 0.6))
+    video = film([empty] * 168 + [visited] * 150 + [empty] * 183)
+    detector = ei.Detector(save_detector(tmp_path / "detector.onnx"))
+    steps = Steps(StepsSpec(gate=gate, patience=2, visits=True))
+    [visit] = steps.apply(stream_of(frames_of(video)), detector)
+    assert (visit.origin.timestamp, visit.duration) == pytest.approx((6.8, 5.8))
+    assert len(decoded) == 5  # the first, and two each for its coming and its going
 
 
 def test_what_is_not_watched_wakes_nothing(film, decoded):
