@@ -14,7 +14,9 @@ import edgeinfer as ei
 from edgeinfer.graph.draft import Draft
 from edgeinfer.models.first_pass import TwoPassScorer
 from edgeinfer.models.prepare import prepare
+from edgeinfer.runtime.quantize import Scheme
 from edgeinfer.tuning.accuracy import scores_of
+from edgeinfer.tuning.calibration import Calibration
 from edgeinfer.tuning.candidates import first_pass_sizes
 from edgeinfer.tuning.int8_head import quantize_head
 from edgeinfer.tuning.timing import Timer
@@ -144,6 +146,14 @@ def test_only_unsure_pictures_of_a_batch_get_the_full_size(model):
     assert shrunk[2].max() < full[2].max() - 0.05 < 0.7 < shrunk[0].max()
     expected = [shrunk[0], shrunk[1], full[2]]
     np.testing.assert_allclose(scores(with_first_pass(model, 0.7)), expected, atol=1e-6)
+
+
+def test_an_int8_model_can_have_a_first_pass(images, tmp_path):
+    model = network(tmp_path / "centred.onnx", card=COLOR_CARD | {"mean": [0.4, 0.5, 0.6]})
+    paths = sorted(map(str, images.glob("*/*.png")))
+    (int8 := tmp_path / "int8.onnx").write_bytes(Calibration(prepare(model), paths).int8(Scheme()))
+    full, shrunk = (scores_of(ei.Classifier(x), paths) for x in (int8, with_first_pass(int8, 0)))
+    np.testing.assert_allclose(shrunk, full, atol=0.01)
 
 
 def test_both_passes_share_one_decode(model, monkeypatch):
