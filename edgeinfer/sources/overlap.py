@@ -2,6 +2,7 @@
 
 import contextvars
 import itertools
+import threading
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +16,7 @@ Part: TypeAlias = Generator[T, None, None]
 
 _MOST_AHEAD = 4  # parts, each of which may hold a decoder
 _HEAD = 4  # values that are made before their part's turn
+_THREAD_NAME = "edgeinfer ahead"
 
 
 def overlapped(parts: Iterable[Part[T]]) -> Part[T]:
@@ -32,9 +34,13 @@ def overlapped(parts: Iterable[Part[T]]) -> Part[T]:
         with closing(part):
             yield from part
 
-    pool = ThreadPoolExecutor(ahead, thread_name_prefix="edgeinfer ahead")
+    pool = ThreadPoolExecutor(ahead, thread_name_prefix=_THREAD_NAME)
     try:
         for part in parts:
+            # A part that is itself ahead starts no others, or their memory would multiply.
+            if not started and threading.current_thread().name.startswith(_THREAD_NAME):
+                yield from part
+                continue
             head: list[T] = []
             context = contextvars.copy_context()  # so that `stopping()` works in the part
             future = pool.submit(context.run, head.extend, itertools.islice(part, _HEAD))

@@ -38,6 +38,7 @@ _OPTIONS = {
 LENIENT: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _CODECS_WITH_GROUPS = ("h264", "hevc", "mjpeg")  # in which each packet is a frame that is shown
 _MOST_KEPT_PIXELS = 256 << 20  # of one group's wanted frames, which may all be in memory at once
+_SPARSE_SECONDS = 1.0  # between two samples
 _END_TOLERANCE = 0.5  # seconds by which a whole video may end before its stated duration
 
 
@@ -120,7 +121,10 @@ class _Recording:
             return
         parts = self._parts(itertools.chain([first], groups))
         # Only the container's own decoder knows the container's display matrix.
-        if may_copy and trial.side_data.get("DISPLAYMATRIX") is None:
+        may_copy = may_copy and trial.side_data.get("DISPLAYMATRIX") is None
+        # Where most packets are decoded, one decoder's own threads use the cores in less memory.
+        is_sparse = self._patience or self._timeline.pace.interval >= _SPARSE_SECONDS
+        if may_copy and is_sparse:
             yield from overlapped(parts)
         else:
             for part in parts:
