@@ -65,14 +65,13 @@ def bench(
         throughput; interfaces, engine, lone, predictor and startup for the library; mjpeg, still,
         rtsp, three-h264 and three-h265 for the CPU that cameras take; latency, change and
         slow-model for the age of results; tuned-photos for the default model after `tune`, and
-        tuned for ResNet-50; http, http-1080p,
-        overload, sixteen and idle for the daemon; detector for YOLO11n beside Ultralytics; motion
-        for what finding things costs; history and history-one-day for the daemon's history with
-        100,000 events; evaluate for its cost beside classify; embed for embeddings; teach and
-        teach-bursts for 500 and 5,000 examples; recording for a result every 5 s of a file, and
-        hour for a search for visits in one. All by default. Those on RTSP need mediamtx.
-        teach-bursts for 500 and 5,000 examples. All by default. Those on RTSP need mediamtx.
-        For what --patience saves there are quiet, visitor-h264 and visitor-h265.
+        tuned for ResNet-50; http, http-1080p, overload, sixteen, sixteen-quiet and idle for the
+        daemon; detector for YOLO11n beside Ultralytics; motion for what finding things costs;
+        history and history-one-day for the daemon's history with 100,000 events; evaluate for its
+        cost beside classify; embed for embeddings; teach and teach-bursts for 500 and 5,000
+        examples; recording for a result every 5 s of a file, and hour for a search for visits in
+        one; quiet, visitor-h264 and visitor-h265 for what --patience saves. All by default. Those
+        on RTSP need mediamtx.
     photos
         Any folder of photos. By default those in $EDGEINFER_TEST_DATA, or else the demo's.
     model

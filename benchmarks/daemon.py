@@ -17,7 +17,7 @@ from urllib.request import urlopen
 import psutil
 
 from benchmarks import throughput
-from benchmarks.cameras import mjpeg_camera
+from benchmarks.cameras import mjpeg_camera, rtsp_cameras
 from benchmarks.measure import (
     Measurement,
     cpu_seconds,
@@ -28,8 +28,10 @@ from benchmarks.measure import (
     spread,
 )
 from benchmarks.programs import best_class, classify_command, crop_of, plain_model
+from benchmarks.quiet_clip import KEY_SECONDS, quiet_clip
 from benchmarks.settings import Settings
 from benchmarks.traffic import at_rate, in_turn, post
+from edgeinfer.daemon.main import TRIM_SECONDS
 from tests.broker import eventually
 from tests.daemon.client import ask
 from tests.daemon.running import TOKEN, Daemon
@@ -104,6 +106,28 @@ def sixteen(settings: Settings, folder: Path) -> Figures:
         yield "results/s of each, of 2", f"{min(rates):.2f}-{max(rates):.2f}"
 
 
+def sixteen_quiet(settings: Settings, folder: Path) -> Figures:
+    """Follow sixteen quiet RTSP cameras with patience."""
+    video = quiet_clip(folder / "quiet.mp4", settings.photos, 6 * KEY_SECONDS)
+    with rtsp_cameras(video, 16) as cameras:
+        steps = f"fps = 5, gate = true, patience = {KEY_SECONDS}"
+        config = "".join(
+            f'cameras.c{number} = {{ source = "{camera.url}", {steps} }}\n'
+            for number, camera in enumerate(cameras)
+        )
+        with _daemon(settings, folder, config) as daemon:
+            time.sleep(TRIM_SECONDS + KEY_SECONDS)  # all are decoded until they prove to be still
+            read_camera_rates = _camera_meter(daemon)
+            yield from _resource_use(daemon, max(settings.seconds, 10 * KEY_SECONDS))
+            rates = read_camera_rates()
+            yield "results/s of each, of 5", f"{min(rates):.2f}-{max(rates):.2f}"
+            status = ask(daemon, "/v1/status").json["cameras"]
+    labels = {camera["label"] for camera in status.values()}
+    if len(labels) != 1 or None in labels:
+        raise SystemExit(f"the cameras show one scene, but have the labels {labels}")
+    yield "the label of all", labels.pop()
+
+
 def idle(settings: Settings, folder: Path) -> Figures:
     """Leave the daemon alone, after a few requests."""
     images = _read_all(_make_inputs("photos", settings, folder))[:20]
@@ -117,6 +141,7 @@ WORKLOADS = {
     "http-1080p": partial(http, "1080p"),
     "overload": overload,
     "sixteen": sixteen,
+    "sixteen-quiet": sixteen_quiet,
     "idle": idle,
 }
 

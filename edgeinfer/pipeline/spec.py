@@ -39,7 +39,7 @@ class ModelSpec:
     model: Location = DEFAULT_MODEL
     """A hub name or an ONNX file."""
     labels: Path | None = None
-    """A label a line, a JSON list, or a config.json with id2label."""
+    """A label file: a list, a table, JSON, YAML or a label map."""
     preset: str | None = None
     """Normalisation for a model without a card: imagenet, raw, unit, signed or caffe."""
     card: Path | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+from edgeinfer import log
 from edgeinfer.errors import ConfigError
 from edgeinfer.network.address import Address
 from edgeinfer.sources.custom import Images, custom_shots
@@ -137,15 +138,16 @@ def _network_camera(
 
 
 def _check_options(location: object, options: Mapping[str, str]) -> None:
-    """Refuse those that nothing would read."""
+    """Tell of those that nothing will read. One `watch` gives all its cameras the same."""
     scheme = location.scheme if isinstance(location, Address) else ""
     if scheme.startswith("rtsp") or isinstance(location, int | str):
         return
     for name in options:
         if not (scheme.startswith("http") and name in TLS_OPTIONS):
-            raise ConfigError(
-                f"the option {name!r} would have no effect: options are for RTSP and devices, "
-                f"and an HTTP camera takes only {' and '.join(TLS_OPTIONS)}"
+            log.warning(
+                "an option has no effect: options are for RTSP and devices, "
+                f"and an HTTP camera takes only {' and '.join(TLS_OPTIONS)}",
+                option=name,
             )
 
 

@@ -83,9 +83,7 @@ def test_the_command_line_and_init(https, factory, cli, color_model, tmp_path):
         ("https://camera/", {"fingerprint": ANOTHER, "options": {"tls_verify": "0"}}),
         ("https://camera/", {"options": {"tls_verify": "never"}}),
         ("https://camera/", {"options": {"ca_file": "missing.pem"}}),
-        ("https://camera/", {"options": {"rtsp_transport": "udp"}}),
         ("rtsp://camera/", {"options": {"ca_file": "ca.pem"}}),
-        ("tcp://camera:1", {"options": {"listen": "1"}}),
     ],
 )
 def test_a_setting_that_would_do_nothing_is_refused(source, settings):
@@ -107,3 +105,10 @@ def test_only_the_users_own_authority_is_spared_the_strict_checks(factory, monke
     assert broker.tls(None).verify_flags & ssl.VERIFY_X509_STRICT
     assert not broker.tls(factory[0]).verify_flags & ssl.VERIFY_X509_STRICT
     assert broker.tls(factory[0]).check_hostname
+
+
+@pytest.mark.parametrize("url", ["https://camera/", "tcp://camera:1"])
+def test_an_option_that_nothing_reads_gets_a_warning(url, caplog):
+    ei.camera(url, options={"rtsp_transport": "udp"})
+    assert "has no effect" in caplog.text
+    assert "rtsp_transport" in caplog.text
