@@ -146,8 +146,8 @@ class CameraRunner:
     async def _run_to_its_end(self) -> None:
         stream = await anyio.to_thread.run_sync(self._stream, abandon_on_cancel=True)
         async with stream.open() as self._run:
-            async for _ in self._run:
-                pass
+            async for news in self._run:
+                del news  # with its picture, since the next may be days away
         await self.announce_offline("ended")
 
     def _observe(self, item: object) -> None:

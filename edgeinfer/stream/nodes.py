@@ -107,6 +107,7 @@ class Steps(Node):
                     for step, call, meter in chain:
                         await step.apply(call, item, host, meter)
                     await send(station.outbox, item, host, meters[-1], item.position)
+                    del item  # or an idle worker would keep its last picture in memory
 
         async with _set_up(step.stage for step in self.steps) as functions:
             with station.working():

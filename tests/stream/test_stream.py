@@ -13,6 +13,7 @@ import pytest
 
 from edgeinfer.errors import ConfigError
 from edgeinfer.stream import Stream, merge, stage, stopping
+from tests.broker import eventually
 
 
 @pytest.fixture(autouse=True)
@@ -298,3 +299,23 @@ def test_likely_slips_are_refused_when_the_stream_is_built():
         Stream([1]).map(counter)
     with pytest.raises(ConfigError, match="must be a function"):
         Stream([1]).catch(ZeroDivisionError, replace=0)
+
+
+def test_an_idle_worker_keeps_no_value_alive():
+    class Picture:
+        pass
+
+    alive = weakref.WeakSet()
+
+    def keep(number):
+        picture = Picture()
+        alive.add(picture)
+        return picture
+
+    def numbers():
+        yield 1
+        stopping().wait(30)
+
+    with Stream(numbers).map(keep, workers=2).open() as run:
+        next(run)
+        eventually(lambda: not alive, 5)
