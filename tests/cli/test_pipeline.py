@@ -20,6 +20,7 @@ def recording(tmp_path):
     """Ten minutes, in which the left half turns blue at 200 s, and blinks green at 400 s."""
     with av.open(tmp_path / "yard.mp4", "w") as file:
         stream = file.add_stream("libx264", rate=1, width=64, height=48)
+        stream.codec_context.gop_size = 100  # so that the key frame nearest to 400 s is the blink
         for second in range(600):
             picture = Image.new("RGB", (64, 48), "red")
             if second >= 200:
