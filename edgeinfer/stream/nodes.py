@@ -136,6 +136,7 @@ class FlatMap(Node):
             if item.kind is Kind.VALUE:
                 meter.received += 1
                 await self._expand(call, item, station.outbox, host, meter)
+                del item  # with its picture, before the wait for the next
                 continue
             if item.kind is Kind.NOTICE and self.stage.notices == "expand":
                 # A copy, since it may turn into a failure while the notice goes on.

@@ -316,6 +316,6 @@ def test_an_idle_worker_keeps_no_value_alive():
         yield 1
         stopping().wait(30)
 
-    with Stream(numbers).map(keep, workers=2).open() as run:
+    with Stream(numbers).map(keep, workers=2).flat_map(lambda _: [1]).open() as run:
         next(run)
         eventually(lambda: not alive, 5)
