@@ -162,6 +162,7 @@ class FlatMap(Node):
                     if is_source and child.kind is Kind.VALUE:
                         meter.received += 1
                     await send(outbox, child, host, meter)
+                    del child  # later steps put their results in it, and the next may be far off
                     await host.checkpoint()
         except Exception as error:
             if is_source:
