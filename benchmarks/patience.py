@@ -19,7 +19,8 @@ from benchmarks.settings import Settings
 HEADERS = ("workload", "program", "of one core", "patience takes less by", "answers")
 
 _FPS = 5
-_SETTLE_SECONDS = 24  # until the clip's first visit is over, which a slow start may miss
+# Past the clip's first visit, which a slow start may miss, and between two bursts of results.
+_SETTLE_SECONDS = 25
 _START_TOLERANCE = 0.3  # seconds
 
 
