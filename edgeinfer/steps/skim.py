@@ -51,7 +51,7 @@ class _Place:
 @stage(notices="expand", flush=True)
 def _skim(
     threshold: float, ignore: Sequence[Box], keep_rate: bool
-) -> Iterator[Callable[[Any], list[Frame]]]:
+) -> Iterator[Callable[[Any], Iterator[Frame]]]:
     places = PerPlace[_Place | None]()
 
     def cells_of(frame: Frame) -> Cells | None:
@@ -103,4 +103,11 @@ def _skim(
             return [] if feed is None else release(feed)
         return see(Frame.of(item))
 
-    yield answer
+    yield lambda item: _one_by_one(answer(item))
+
+
+def _one_by_one(frames: list[Frame]) -> Iterator[Frame]:
+    """Let go of each as it is given, since it grows to a whole picture once it is decoded."""
+    frames.reverse()
+    while frames:
+        yield frames.pop()
