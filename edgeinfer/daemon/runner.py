@@ -36,7 +36,7 @@ class CameraRunner:
         self.status: Status | None = None
         self.picture: Frame | None = None  # the latest, whole
         self.latest: dict[str | None, Prediction] = {}  # by region
-        self.frames: dict[str | None, Frame] = {}  # the latest of each region
+        self.seen_regions: set[str | None] = set()  # of which a frame has come
         self.sightings: dict[str | None, Sighting] = {}  # of the regions in which things are found
         self.results = self.reused = self.visits = self.reconnects = self.restarts = 0
         self.error: str | None = None
@@ -164,9 +164,7 @@ class CameraRunner:
                 self._keep_result(item)
 
     def _keep_frame(self, frame: Frame) -> None:
-        shown = self.frames.get(frame.region)
-        if shown is None or not frame.origin.is_behind(shown.captured_at):
-            self.frames[frame.region] = frame
+        self.seen_regions.add(frame.region)
         if self.picture is None or not frame.origin.is_behind(self.picture.captured_at):
             self.picture = replace(frame, box=None)
 

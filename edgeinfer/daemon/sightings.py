@@ -1,13 +1,12 @@
 """What a camera that finds things saw in its latest frame."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edgeinfer.findings import Look
 from edgeinfer.steps.finding import square_around
-from edgeinfer.steps.tracking import area, centre
+from edgeinfer.steps.tracking import area
 from edgeinfer.vision import Box, Frame, Guess
 
 
@@ -35,17 +34,8 @@ class Sighting:
     def is_fresh(self) -> bool:
         return time.monotonic() < self.frame.origin.valid_until
 
-
-def crop_of_largest(sightings: Iterable[Sighting], within: Box) -> Frame | None:
-    """The largest thing that is there now with its centre `within`, as a classifier gets it."""
-    found = []
-    for sighting in sightings:
-        for thing in sighting.things:
-            x, y = centre(thing.box)
-            is_within = within.left <= x <= within.right and within.top <= y <= within.bottom
-            if is_within and sighting.is_fresh:
-                found.append((thing.box, sighting.frame))
-    if not found:
-        return None
-    box, frame = max(found, key=lambda pair: area(pair[0]))
-    return replace(frame, box=square_around(box, frame.picture.size))
+    def crop_of_largest(self) -> Frame | None:
+        """The largest thing that is there now, as a classifier gets it."""
+        if not (self.things and self.is_fresh):
+            return None
+        return replace(self.frame, box=square_around(self.things[0].box, self.frame.picture.size))

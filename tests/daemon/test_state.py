@@ -199,7 +199,7 @@ async def test_a_damaged_model_sets_only_its_region_aside(tmp_path, text, harm):
     async with running(tmp_path, text) as site:
         yard = site.cameras.runners["yard"]
         await until(lambda: label(site, "yard", "path") == label(site, "other") == "red")
-        await until(lambda: "door" in yard.frames)  # from which it can be taught again
+        await until(lambda: "door" in yard.seen_regions)  # from which it can be taught again
         assert (label(site, *DOOR), "door" in yard.latest, site.is_ready) == (None, False, True)
         assert ["yard/door: has no state" in alert for alert in alerts(site)] == [True]
 

@@ -127,7 +127,7 @@ def _stored(site: Site, setup: Setup, camera: str) -> CameraSettings:
         raise LockedError(f"{camera} is set in the config file; change it there")
     settings = setup.of(camera).settings
     if settings is None:
-        raise GoneError(f"there is no camera {camera[:200]!r}; it was renamed or removed")
+        raise GoneError.camera(camera)
     return settings
 
 

@@ -107,7 +107,7 @@ def _with_whole(written: CameraPlan, state: CameraState, is_wanted: bool) -> Cam
 def _plan_of(site: Site, camera: str) -> CameraPlan:
     plan = site.plan.cameras.get(camera)
     if plan is None:
-        raise GoneError(f"there is no camera {camera[:200]!r}; it was renamed or removed")
+        raise GoneError.camera(camera)
     if plan.config.steps:
         raise LockedError(f"{camera} has its own steps, so its regions are set in the config file")
     return plan

@@ -53,7 +53,7 @@ def states_of(cameras: Mapping[str, CameraRunner]) -> dict[Subject, str]:
         states[name, WHOLE_PICTURE, "camera"] = camera.state
         if camera.state != "online":
             continue
-        for region in {*camera.plan.regions, *camera.latest, *camera.frames}:
+        for region in {*camera.plan.regions, *camera.latest, *camera.seen_regions}:
             place = name, storable(region or WHOLE_PICTURE)
             label = camera.label_of(region)
             if label is not None:

@@ -39,5 +39,5 @@ def runner_of(site: Site, camera: str) -> CameraRunner:
     """Its `plan` is the one that runs. `site.plan` also has the regions that are not watched."""
     runner = site.cameras.runners.get(camera)
     if runner is None or camera not in site.plan.cameras:
-        raise GoneError(f"there is no camera {camera[:200]!r}; it was renamed or removed")
+        raise GoneError.camera(camera)
     return runner

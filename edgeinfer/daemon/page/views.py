@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from edgeinfer.daemon.page.requests import runner_of
 from edgeinfer.daemon.refusals import GoneError
-from edgeinfer.daemon.sightings import crop_of_largest
 from edgeinfer.daemon.site import Site
 from edgeinfer.vision import Box, Frame
 from edgeinfer.vision.origin import WHOLE
@@ -25,4 +24,4 @@ def region_view(site: Site, camera: str, region: str | None) -> Frame:
 def visitor_view(site: Site, camera: str, region: str | None) -> Frame | None:
     """The largest thing that is found in the region now, as its classifier gets it."""
     sighting = runner_of(site, camera).sightings.get(region)
-    return crop_of_largest([sighting], WHOLE) if sighting else None
+    return sighting.crop_of_largest() if sighting else None
